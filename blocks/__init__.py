@@ -1,0 +1,1 @@
+"""Prefect blocks, and the deploy step that publishes a catalog."""

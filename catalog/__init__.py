@@ -1,0 +1,1 @@
+"""The catalog: its schema, loading, prompts, and compiling to Prefect deployments."""

@@ -1,0 +1,61 @@
+"""The field types and base class that every catalog section shares."""
+
+from typing import Annotated, Any, cast
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+
+from .durations import format_duration, parse_duration
+
+
+def as_text(value: object) -> str:
+    """One spelling for a label's value: 500, "500" and 500.0 are the same."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _scalar_text(value: object) -> object:
+    return as_text(value) if isinstance(value, bool | int | float) else value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]  # pyright: ignore[reportUnknownVariableType]
+
+
+AnyCase = BeforeValidator(_lower)
+OneOrMany = BeforeValidator(_listed)
+Text = Annotated[str, BeforeValidator(_scalar_text)]
+Name = Annotated[Text, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+Duration = Annotated[
+    int,
+    BeforeValidator(parse_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "examples": ["30s", "10m", "2h", "7d"]}),
+]
+"""Seconds once loaded; `10m` in the file."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_defaults(cls, data: object) -> object:
+        if isinstance(data, dict):
+            entries = cast(dict[Any, Any], data)
+            return {key: value for key, value in entries.items() if value is not None or key not in cls.model_fields}
+        return data

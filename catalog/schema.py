@@ -1,0 +1,112 @@
+"""A whole catalog: one project."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from pydantic import Field, model_validator
+
+from .agents import BUILTIN, Agent, McpServer, Notify, Provider
+from .durations import DAY
+from .errors import UsageError, unknown
+from .fields import Duration, Name, Section, Text
+from .references import Reference
+from .sources import WHOLE_SOURCE, Source
+from .triggers import Trigger
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+N = TypeVar("N", bound=Named)
+
+
+def _find(kind: str, name: str, entries: Sequence[N]) -> N:
+    for entry in entries:
+        if entry.name == name:
+            return entry
+    raise UsageError(unknown(kind, name, (entry.name for entry in entries)))
+
+
+class Retention(Section):
+    events: Duration = Field(default=14 * DAY, ge=DAY)
+    """Raw events and minute rollups, from their arrival."""
+    rollups: Duration = Field(default=90 * DAY, ge=DAY)
+    """Hourly rollups, from their arrival."""
+    quiet_runs: Duration = DAY
+    """Our own flow runs that found nothing, in Prefect."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_duration_is_for_events(cls, data: object) -> object:
+        return {"events": data} if isinstance(data, str | int) else data
+
+
+class Catalog(Section):
+    name: Name
+    """The project. Default: the folder's name and the file's stem."""
+    database: Reference | None = None
+    """A SQLite or PostgreSQL URL, or a block. Default: a SQLite file under `$PREFECT_HOME/triage`."""
+    work_pool: Text = "triage"
+    """The Prefect work pool that runs it."""
+    retention: Retention = Retention()
+    """How long data is kept. One duration sets `events`."""
+    model: Text | None = None
+    """The default model for agents."""
+    provider: Text | None = None
+    """The default provider for agents."""
+    notify: Notify = []
+    """Prefect notification blocks, as `type/name`, for agents that name none."""
+    sources: list[Source] = []
+    """Where events come from."""
+    triggers: list[Trigger] = []
+    """When to look at them."""
+    agents: list[Agent] = []
+    """Who judges what a trigger finds."""
+    providers: list[Provider] = []
+    """Model servers."""
+    mcp_servers: list[McpServer] = []
+    """Further tools for agents."""
+    folder: Path = Field(default=Path(), exclude=True)
+    """Set by the loader: relative paths in the catalog start here."""
+
+    def source(self, name: str) -> Source:
+        return _find("source", name, self.sources)
+
+    def trigger(self, name: str) -> Trigger:
+        return _find("trigger", name, self.triggers)
+
+    def agent(self, name: str) -> Agent:
+        return _find("agent", name, self.agents)
+
+    def mcp_server(self, name: str) -> McpServer:
+        return _find("MCP server", name, self.mcp_servers)
+
+    def agents_on(self, trigger: Trigger) -> list[Agent]:
+        """The agents that this trigger wakes now; none when it is paused."""
+        return [agent for agent in self.agents if agent.trigger == trigger.name and agent.enabled and not trigger.paused]
+
+    def handoff_targets(self) -> list[Agent]:
+        names = {handoff.agent for agent in self.agents for handoff in agent.handoffs}
+        return [agent for agent in self.agents if agent.name in names]
+
+    def key_label(self, trigger: Trigger) -> str:
+        """The label that names this trigger's entities."""
+        primaries = (source.primary for name in trigger.sources for source in self.sources if source.name == name)
+        return trigger.key_field or next(filter(None, primaries), WHOLE_SOURCE)
+
+    def model_of(self, agent: Agent) -> str | None:
+        """None for an agent with its own prompt and no model: the built-in analyst cannot follow a prompt."""
+        if agent.model:
+            return agent.model
+        if agent.prompt is not None and self.model in (None, BUILTIN):
+            return None
+        return self.model or BUILTIN
+
+    def provider_of(self, agent: Agent) -> Provider | None:
+        """The one it names, the catalog's default, or the only one declared."""
+        if name := agent.provider or self.provider:
+            return _find("provider", name, self.providers)
+        return self.providers[0] if len(self.providers) == 1 else None

@@ -1,0 +1,1 @@
+"""The model loop, the built-in analyst and their tools."""

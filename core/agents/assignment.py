@@ -1,0 +1,75 @@
+"""What an agent is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from ...catalog.agents import Agent
+from ..signals.signal import Entity, Signal
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    label: str
+    key: str
+    summary: str
+    verdict: str | None = None
+    headline: str = ""
+    next_step: str = ""
+    evidence: list[str] = field(default_factory=list[str])
+    """Event ids."""
+
+    @property
+    def entity(self) -> Entity:
+        return Entity(self.label, self.key)
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierFinding:
+    at: float
+    agent: str
+    finding: Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    agent: Agent
+    kind: Literal["schedule", "condition", "handoff"]
+    start: float
+    at: float
+    """The window that started the chain is `[start, at)`."""
+    key_label: str
+    sources: list[str]
+    """Those of the trigger that started the chain."""
+    entity: Entity | None
+    """Whom the run is for; None for a schedule's tick."""
+    briefing: str
+    """A schedule's summary, the threshold that was crossed with the entity's timeline, or the finding handed over."""
+    signals: list[Signal]
+    """The signals shown to a tick, or those behind the finding handed over."""
+    handed: Finding | None
+    earlier: list[EarlierFinding]
+    max_rounds: int
+    now: float
+    """Tools see nothing from this time on. It is later than `at` in a catch-up or a rerun."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    status: Literal["ok", "capped", "exhausted", "failed"]
+    outcome: Literal["no_op", "finding"] | None = None
+    reason: str | None = None
+    findings: list[Finding] = field(default_factory=list[Finding])
+    rounds: int = 0
+    partial_note: str | None = None
+    transcript: list[dict[str, Any]] = field(default_factory=list[dict[str, Any]])
+    """What the model saw and said, as `{role, text}` with role `system`, `user`, `assistant`, `call` or `result`."""
+
+
+class Meter(Protocol):
+    """Counts a run's spending as it happens, so that it survives a crash and other runs see it."""
+
+    def refusal(self) -> str | None:
+        """Why no further model call may start, if none may."""
+        ...
+
+    def spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None: ...

@@ -1,0 +1,1 @@
+"""Pure functions: detectors and suspect ranking."""

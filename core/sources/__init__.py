@@ -1,0 +1,1 @@
+"""Connectors: bytes in, events out."""

@@ -1,0 +1,140 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import hashlib
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
+
+from ...catalog.errors import StoreError
+
+REVISION = "0001"
+LOCK_WAIT_S = 120
+
+
+def database_url(spelled: str, folder: Path) -> URL:
+    """A URL or a plain path as a user wrote it, with our driver and an absolute SQLite path."""
+    try:
+        url = make_url(spelled) if "://" in spelled else URL.create("sqlite", database=spelled)
+    except (ArgumentError, ValueError):
+        raise StoreError("`database` is not a URL; write sqlite:///triage.db or postgresql://host/name") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise StoreError("`database` must be a SQLite file or a PostgreSQL database")
+    return URL.create("sqlite", database=str((folder / Path(str(url.database)).expanduser()).resolve()))
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # we send BEGIN ourselves, to choose IMMEDIATE
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA journal_size_limit = 16777216")
+
+
+class Database:
+    """One project's tables: a SQLite file of its own, or a schema of its own in PostgreSQL."""
+
+    def __init__(self, url: URL, project: str, *, expected_id: str | None = None) -> None:
+        """Opens and migrates. With `expected_id` it must be that very store, and is never created."""
+        self.url, self.project = url, project
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        digest = hashlib.sha256(project.encode()).hexdigest()[:8]
+        self._schema = f"triage_{re.sub('[^a-z0-9]', '_', project.lower())[:40]}_{digest}"
+        if self.is_sqlite:
+            self.engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_S}, hide_parameters=True)
+            event.listen(self.engine, "connect", _tune_sqlite)
+            self._prepare_file(expected_id)
+        else:
+            options = {"connect_timeout": 10}
+            self.engine = create_engine(url, connect_args=options, pool_pre_ping=True, hide_parameters=True)
+        self.id = self._open(expected_id)
+
+    def __str__(self) -> str:
+        return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
+
+    @contextmanager
+    def read(self) -> Generator[Connection]:
+        """One consistent snapshot."""
+        with self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ") as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, lock: str) -> Generator[Connection]:
+        """Commits at the end. Writers that name the same `lock` run one at a time, across processes and machines."""
+        key = int.from_bytes(hashlib.sha256(f"{self._schema}/{lock}".encode()).digest()[:7])
+        # A frozen or unplugged worker must not hold the lock for ever.
+        postgres = f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_S}s'; SELECT pg_advisory_xact_lock({key})"
+        with self._transaction("BEGIN IMMEDIATE", postgres) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, sqlite: str, postgres: str) -> Generator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(
+                    sqlite if self.is_sqlite else f"{postgres}; SET LOCAL search_path TO {self._schema}"
+                )
+                yield connection
+        except (IntegrityError, ProgrammingError):
+            raise
+        except DatabaseError as error:
+            raise StoreError(f"database {self}: {str(error.orig).splitlines()[0]}") from error
+
+    def _prepare_file(self, expected_id: str | None) -> None:
+        path = Path(str(self.url.database))
+        if path.exists():
+            return
+        if expected_id:
+            raise self._not_shared()
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)  # SQLite gives its journal files the same mode
+        except OSError as error:
+            raise StoreError(f"database {self}: {error.strerror}") from None
+
+    def _not_shared(self) -> StoreError:
+        return StoreError(
+            f"this worker cannot share the database that project {self.project!r} was deployed with: {self} is missing "
+            "or is another one. Run workers on the machine that holds the SQLite file, or set `database:` to "
+            "PostgreSQL, and deploy again."
+        )
+
+    def _open(self, expected_id: str | None) -> str:
+        with self.read() as connection:
+            revision, owner, store_id = self._identity(connection)
+        if expected_id and store_id != expected_id:
+            raise self._not_shared()
+        if revision != REVISION:
+            owner, store_id = self._migrate()
+        if owner != self.project:
+            raise StoreError(f"database {self} belongs to project {owner!r}; give each project its own SQLite file")
+        return store_id
+
+    def _identity(self, connection: Connection) -> tuple[str, str, str]:
+        if not inspect(connection).has_table("store", schema=None if self.is_sqlite else self._schema):
+            return "", "", ""
+        row = connection.execute(text("SELECT version_num, project, id FROM alembic_version, store")).one()
+        return row[0], row[1], row[2]
+
+    def _migrate(self) -> tuple[str, str]:
+        from .migrate import prepare_sqlite, upgrade  # alembic is slow to import, and rarely needed
+
+        if self.is_sqlite:
+            prepare_sqlite(self.engine, LOCK_WAIT_S)
+        with self.write("migrations") as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+            upgrade(connection)
+            connection.execute(
+                text("INSERT INTO store (id, project) SELECT :id, :project WHERE NOT EXISTS (SELECT 1 FROM store)"),
+                {"id": uuid4().hex, "project": self.project},
+            )
+            return self._identity(connection)[1:]

@@ -1,0 +1,1 @@
+"""Pure functions on text: log templates, masking, failure words."""

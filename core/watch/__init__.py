@@ -1,0 +1,1 @@
+"""The rules that live flows and replay share."""

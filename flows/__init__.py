@@ -1,0 +1,1 @@
+"""The triage flow, the root-cause flow and the worker."""

@@ -1,0 +1,1 @@
+"""What every Prefect server and worker imports from this package. Keep it light."""

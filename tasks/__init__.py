@@ -1,0 +1,1 @@
+"""The flows' steps as Prefect tasks, and what shows in Prefect."""
