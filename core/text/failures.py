@@ -1,0 +1,142 @@
+"""The words in which common systems report a failure, or a change that may have caused one."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+_READ = 400
+"""Characters read of a value or a line: the verdict comes early, and a 16 MB line must cost no more."""
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+
+
+def _vocabulary(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_FAILING_WORDS = _vocabulary("""
+    abend aborted backoff broken corrupt corrupted crash crashed crashing crashloop crit critical dead deadlock degraded
+    down emerg emergency err error errored evicted exceeded exception exhausted fail failed failing failure fatal fault
+    faulted firing ko late lost nok oom oomkilled panic refused segfault severe stalled stuck timedout timeout
+    unavailable unhealthy unreachable unresponsive unschedulable unsuccessful
+""")
+_FAILING_PAIRS = _vocabulary("""
+    backoff cannotrun dataloss diskpressure memorypressure notok notready outofmemory pidpressure rolledback timedout
+    invalidimagename
+""")
+"""Matched with the separators removed, so that `NotReady`, `not_ready` and `NodeNotReady` are one."""
+_NEGATIONS = _vocabulary("no non none without zero ignored expected allowed recovered resolved cleared")
+_STATE_LABELS = _vocabulary("""
+    alertstate code conclusion condition event health level levelname loglevel lvl outcome phase priority rc reason
+    response result severity sev state status statuscode type verdict
+""")
+_HTTP_LABELS = _vocabulary("code http rc resp response result sc status statuscode")
+_OUTCOME_LABELS = _vocabulary("healthy ok passed ready succeeded success successful up")
+_FAULT_LABELS = _vocabulary("err error errored exception failed failure")
+_LEVEL_LABELS = _vocabulary("level levelname loglevel lvl severity sev")
+_NOTHING = _vocabulary("- 0 false n/a nil no none null ok success")
+_SERVER_ERROR = re.compile(r"5(?:\d\d|xx)\b", re.IGNORECASE)
+_GRPC_SERVER_ERRORS = _vocabulary("2 4 8 12 13 14 15 unknown internal unimplemented")
+
+_CHANGE_WORDS = _vocabulary("""
+    config configured created deploy deployed deploying deployment killing migrated migration pulled reboot rebooted
+    release released reload reloaded restart restarted restarting rollback rollout scaled scaling upgrade upgraded
+""")
+
+_CALM_LEVELS = "trace|debug|dbg|info|inf|notice"
+_FAILING_LEVELS = "error|err|erro|fatal|crit|critical|severe|panic|emerg|alert"
+_LEVELS = f"{_CALM_LEVELS}|warn|warning|{_FAILING_LEVELS}"
+_STATED_LEVEL = re.compile(
+    rf"""(?i:(?:level|lvl|severity)"?\s*[=:]\s*"?|\[(?:\w+:)?)(?i:({_LEVELS}))\b"""
+    rf"|(?<![\w/.=-])({_LEVELS.upper()})(?![\w/=-])"
+)
+_FAILING_TEXT = re.compile(
+    r"""
+    (?<![\w/.-])(?<!\bno\ )(?<!\b0\ )(?<!without\ )
+    (?: error | fatal | panic | exception | traceback | fail(?:ed|ure|ing|s) | crash(?:ed|ing)? | segfault | refused
+      | timed\ out | (?<!with\ )timeout(?!\ (?:is|set|of|to)\b) | unreachable | unavailable | unhealthy | deadlock(?:ed)?
+      | corrupt(?:ed)? | exhausted | evicted | aborted | oom | back-?off(?=\ (?:restarting|pulling)) | cannot | can't
+      | could\ not | couldn't | unable\ to | out\ of\ memory | no\ space\ left | permission\ denied | broken\ pipe
+      | connection\ (?:reset|lost) | (?:deadline|quota)\ exceeded | segmentation\ fault | too\ many\ (?:open|conn|clients)\w*
+      | (?:certificate|cert)\ (?:has\ )?expired | bad\ gateway
+    )
+    (?![\w/-] | \.\w | "?\s*[=:]\s*"?(?:0|false|null|nil|none|<nil>|"")(?![\w.]) | =[\d<])
+    | (?-i: [a-z](?:Error|Exception)\b(?![=/]) | \bE(?:CONN[A-Z]+|TIMEDOUT|NOSPC|NOMEM|PIPE)\b | OOMKilled | BackOff\b
+          | ^[EF]\d{4}\ | \b(?:GET|POST|PUT|PATCH|DELETE|HEAD)\ \S+\ (?:HTTP/\S+\ )?(?:->\ )?5\d\d\b(?!\ ?ms) )
+    | \b(?:status|http|code)(?:_code)?"?[=:\ ]\ ?"?5\d\d\b
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def words_of(name: str) -> list[str]:
+    """`CrashLoopBackOff`, `crash_loop_back_off` and `CRASH LOOP BACK OFF` give the same lower-case words."""
+    return [word.lower() for word in _WORDS.findall(name[:_READ])]
+
+
+@lru_cache(maxsize=4096)
+def is_failure(label: str, value: str) -> bool:
+    """Whether an event with this label's value reports that something went wrong on the entity's side."""
+    about, words, spelled = set(words_of(label)), words_of(value), value.strip().lower()
+    if not words or _NEGATIONS.intersection(words[:1] + words[-1:] if len(words) > 1 else ()):
+        return False
+    if label.lower().removeprefix("is_") in _OUTCOME_LABELS:
+        return spelled in ("false", "no", "0")
+    if about & _FAULT_LABELS and about <= _FAULT_LABELS | {"is", "has", "type", "class", "kind", "code"}:
+        return spelled not in _NOTHING
+    if "grpc" in about and spelled in _GRPC_SERVER_ERRORS:
+        return True
+    if about & {"exit", "exitcode", "returncode"}:
+        return spelled.lstrip("-").isdigit() and spelled != "0"
+    if about & _HTTP_LABELS and _SERVER_ERROR.match(spelled):
+        return True
+    if about & _LEVEL_LABELS and spelled in ("e", "f", "alert"):
+        return True
+    joined = "".join(words)
+    if not about & _STATE_LABELS:
+        # Any other label may hold a name, and `error-pages` is a fine name for a service.
+        return joined in _FAILING_WORDS or joined in _FAILING_PAIRS or joined == "crashloopbackoff"
+    return not _FAILING_WORDS.isdisjoint(words) or any(pair in joined for pair in _FAILING_PAIRS)
+
+
+def looks_failing(text: str) -> bool:
+    """Whether a log line, or its template, reports a failure. A level that the line states outranks its words."""
+    text = text[:_READ]
+    if stated := _STATED_LEVEL.search(text):
+        level = (stated[1] or stated[2]).lower()
+        if not level.startswith("warn"):
+            return level in _FAILING_LEVELS.split("|")
+    return _FAILING_TEXT.search(text) is not None
+
+
+@lru_cache(maxsize=4096)
+def is_change(label: str, value: str) -> bool:
+    """Whether a label's value marks a deploy, a rollout, a restart or the like. `label` may be `source` or `text`."""
+    about = set(words_of(label))
+    if about & (_STATE_LABELS | {"action", "kind", "source", "text"}):
+        return any(word.removesuffix("s") in _CHANGE_WORDS for word in words_of(value))
+    return False
+
+
+class Vocabulary:
+    """The common failure words, amended by a team's own, each given as `value` or `label=value` in any letter case."""
+
+    def __init__(self, failure_values: Iterable[str] = (), ok_values: Iterable[str] = ()) -> None:
+        self._failing = {value.lower() for value in failure_values}
+        self._fine = {value.lower() for value in ok_values}
+
+    def is_failure(self, label: str, value: str) -> bool:
+        spellings = {value.lower(), f"{label}={value}".lower()}
+        return not self.excuses(label, value) and (bool(spellings & self._failing) or is_failure(label, value))
+
+    def excuses(self, label: str, value: str) -> bool:
+        return value.lower() in self._fine or f"{label}={value}".lower() in self._fine
+
+    def looks_failing(self, text: str) -> bool:
+        return not _mentions(text, self._fine) and (_mentions(text, self._failing) or looks_failing(text))
+
+
+def _mentions(text: str, values: Iterable[str]) -> bool:
+    """A line often repeats its label's value, so `status=late` in the catalog also speaks for the word in a line."""
+    line = text[:_READ].lower()
+    return any(re.search(rf"(?<!\w){re.escape(value.split('=', 1)[-1])}(?!\w)", line) for value in values)
