@@ -1,0 +1,138 @@
+"""Log templates: a line with its variable parts replaced by `<*>`.
+
+A template depends on its line alone, so every process gives the same one, in any order, with no state to share.
+Numbers and ids are blanked for a whole batch at once; what remains repeats, so the finer rules are cached.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+WILDCARD = "<*>"
+LONGEST_TEMPLATE = 200
+_LONGEST_LINE = 1000
+_LONGEST_PAYLOAD = 4000
+_MOST_WORDS = 32
+_SHORTEST_HEX_ID = 7
+
+_BLANK = "\x1a"
+_WORD, _VARIABLE, _NOT_HEX = 1, 2, 4
+
+
+def _byte_class(char: str) -> int:
+    if char in "0123456789@":
+        return _WORD | _VARIABLE
+    if char in "abcdefABCDEF":
+        return _WORD
+    return _WORD | _NOT_HEX if char.isascii() and (char.isalpha() or char in "_-") else 0
+
+
+_CLASSES = bytes(_byte_class(chr(byte)) for byte in range(256))
+# Words with digits that say what went wrong: `status=503`, `HTTP/1.1" 404`, `S3UploadError`.
+_MEANINGFUL = re.compile(rb"(?:(?:status|code|http|error|returned)\W{1,4}|HTTP/[\d.]+\"? )[45]\d\d\Z", re.IGNORECASE)
+_EXCEPTION_ENDINGS = (b"Error", b"Exception")
+
+_DESCRIPTIVE_KEY = re.compile(
+    r"(?:message|msg|text|log|body|err|error|exception|level|lvl|severity|status|code|state|phase|reason|result|"
+    r"outcome|conclusion|event|action|type|kind|method|title|summary|description|detail)\Z",
+    re.IGNORECASE,
+)
+_JSON_PAIR = re.compile(r'"([^"\\]{1,80})"\s*:\s*(?:"((?:[^"\\]|\\.)*)|([^\s,{}\[\]]*))')
+_NOTHING = ("", "null", "false", _BLANK)
+_PAIR = re.compile(r'\b([\w.]{1,60})=("[^"]*"|[^\s,;&()\[\]{}]+)')
+_QUOTED_WORD = re.compile(r"""(?<!\w)(['"`])[^\s'"`]+\1(?!:)""")
+_CALENDAR = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE = re.compile(rf"\b(?:{_CALENDAR}[ ,/]+){{1,2}}{_BLANK}")
+_BLANKS = re.compile(rf"{_BLANK}(?:(?:[.:/+#]|, ?){_BLANK})+")
+
+
+def templates_of(texts: Sequence[str]) -> list[str]:
+    if not texts:
+        return []
+    lines = [text if len(text) <= _LONGEST_LINE and "\n" not in text else _essence(text) for text in texts]
+    blanked = _blank_variable_words("\n".join(lines).encode(errors="replace"))
+    return list(map(_template, blanked.split(b"\n")))
+
+
+def gist(text: str) -> str:
+    """One line for a text of many: a stack trace's first line and its final exception, without the frames."""
+    if "\n" not in text:
+        return text
+    if _is_payload(text):
+        return " ".join(text.split())
+    first, *rest = text.strip().split("\n")
+    unindented = [line.rstrip() for line in rest if line[:1].strip()]
+    exceptions = [line for line in unindented if "Error" in line or "Exception" in line]
+    last = (exceptions or unindented)[-1:]
+    if last and first.startswith("Traceback"):
+        return last[0]
+    return " | ".join([first.rstrip(), *last])
+
+
+def _is_payload(text: str) -> bool:
+    return text.startswith("{") and text[1:40].lstrip().startswith('"')
+
+
+def _essence(text: str) -> str:
+    return gist(text)[: _LONGEST_PAYLOAD if _is_payload(text) else _LONGEST_LINE]
+
+
+def _blank_variable_words(lines: bytes) -> bytes:
+    """Shrinks each word that holds a digit or an `@`, or is all hexadecimal, to one blank."""
+    padded = b" " + lines + b" "
+    classes = np.frombuffer(padded.translate(_CLASSES), np.uint8)
+    in_word = classes != 0
+    borders = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
+    if not borders.size:
+        return lines
+    starts, ends = borders[::2], borders[1::2]
+    holds = np.bitwise_or.reduceat(classes, starts)
+    variable = (holds & _VARIABLE != 0) | ((holds == _WORD) & (ends - starts >= _SHORTEST_HEX_ID))
+    starts, ends = starts[variable], ends[variable]
+
+    chars = np.frombuffer(padded, np.uint8).copy()
+    first, last = chars[starts], chars[ends - 1]
+    like_code = (ends - starts == 3) & ((first == ord("4")) | (first == ord("5")))
+    doubtful = np.flatnonzero(like_code | (last == ord("r")) | (last == ord("n")))
+    spared = [i for i, end in zip(doubtful.tolist(), ends[doubtful].tolist(), strict=True) if _is_spared(padded, end)]
+    starts, ends = np.delete(starts, spared), np.delete(ends, spared)
+
+    chars[starts] = ord(_BLANK)
+    cuts = np.empty(2 * len(starts) + 2, np.intp)
+    cuts[0], cuts[1:-1:2], cuts[2:-1:2], cuts[-1] = 0, starts + 1, ends, len(chars)
+    kept = np.repeat(np.arange(len(cuts) - 1) % 2 == 0, np.diff(cuts))
+    return chars[kept].tobytes()[1:-1]
+
+
+def _is_spared(lines: bytes, end: int) -> bool:
+    before = lines[max(0, end - 16) : end].rpartition(b"\n")[2]
+    return before.endswith(_EXCEPTION_ENDINGS) or _MEANINGFUL.search(before) is not None
+
+
+@lru_cache(maxsize=8192)
+def _template(blanked: bytes) -> str:
+    line = blanked.decode()
+    line = _payload_outline(line) if _is_payload(line) else line
+    line = _PAIR.sub(_blank_value, line)
+    line = _QUOTED_WORD.sub(_BLANK, line)
+    line = _BLANKS.sub(_BLANK, _DATE.sub(_BLANK, line))
+    return " ".join(line.split()[:_MOST_WORDS]).replace(_BLANK, WILDCARD)[:LONGEST_TEMPLATE]
+
+
+def _blank_value(pair: re.Match[str]) -> str:
+    key, value = pair.groups()
+    return key + "=" + (value.strip('"') if _DESCRIPTIVE_KEY.search(key) else _BLANK)
+
+
+def _payload_outline(payload: str) -> str:
+    """The fields of a JSON object that say what happened; failing those, its keys."""
+    pairs = [(key, _BLANKS.sub(_BLANK, text or bare)) for key, text, bare in _JSON_PAIR.findall(payload)]
+    told = [
+        key + ": " + gist(value.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"'))
+        for key, value in pairs
+        if value not in _NOTHING and _DESCRIPTIVE_KEY.search(key)
+    ]
+    keys = (key for key, _ in pairs if not _DESCRIPTIVE_KEY.search(key))
+    return "{" + ", ".join(sorted(set(told or keys))) + "}"
