@@ -1,0 +1,96 @@
+"""What a connector is: a source's `config`, and how that system's payloads become records.
+
+A record is a plain dict. The catalog's labels, time field and text template all point into it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self, cast
+
+from pydantic import model_validator
+
+from ...catalog.durations import HOUR
+from ...catalog.fields import Duration
+from ...catalog.references import Resolver
+from ...catalog.sources import Source, SourceConfig
+from ..store.event import Rejection
+
+Record = dict[str, Any]
+Entry = tuple[int, Record] | Rejection
+"""A record with its line number, or a line that could not become one."""
+
+TIME, TEXT, ID, LABELS = "_time", "_text", "_id", "_labels"
+"""Keys by which a connector gives a record its default time, text and id, and labels beyond the declared ones."""
+
+
+class Connector(SourceConfig):
+    """A source that is posted to, or loaded from files."""
+
+    details: ClassVar[tuple[str, ...]] = ()
+    """Fields that are kept with an event but never counted, such as ids."""
+    any_format: ClassVar[bool] = False
+    """It takes every `format`, not only its own system's JSON."""
+    remembers: ClassVar[bool] = False
+    """`unpack` keeps notes in `memory` from one delivery to the next."""
+
+    @model_validator(mode="after")
+    def _format_applies(self) -> Self:
+        if self.format not in (None, "json") and not self.any_format:
+            raise ValueError(f"this connector reads only JSON, not `format: {self.format}`")
+        return self
+
+    def unpack(self, payload: Record, memory: Record) -> Iterable[Record]:
+        """The records in one JSON object. Raising ValueError rejects it."""
+        return (payload,)
+
+    def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
+        """Whether a post proves its sender by itself, without the ingest token."""
+        return False
+
+    def delivery_key(self, headers: Mapping[str, str]) -> str | None:
+        """What a repeat of this post would have in common with it."""
+        return headers.get("idempotency-key")
+
+
+@dataclass(frozen=True)
+class Pull:
+    """What one reading of a source starts from."""
+
+    cursor: Any
+    """The last stored page's cursor; None the first time."""
+    since: float
+    """Where a first reading starts: `backfill` ago."""
+    now: float
+    poll: int | None
+    resolve: Resolver
+    folder: Path
+    """Relative paths start here."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """Records and the place to go on from, which are stored together or not at all."""
+
+    records: Iterable[Record | Entry]
+    cursor: Any
+    """Anything that JSON can hold."""
+
+
+class PulledConnector(Connector):
+    """A source that each tick reads before it looks."""
+
+    backfill: Duration = 24 * HOUR
+    """How far back the first reading goes, where the system keeps history."""
+
+    def pull(self, pull: Pull) -> Iterator[Page]:
+        """Everything after `pull.cursor`, oldest first. Raises SourceError when the system cannot be read."""
+        raise NotImplementedError
+
+    def is_pulled(self) -> bool:
+        """False where the config names nothing to read, so that events only come by post or `ingest`."""
+        return True
+
+
+def connector_of(source: Source) -> Connector:
+    return cast(Connector, source.config)

@@ -1,0 +1,1 @@
+"""One module per layout of bytes: numbered lines in, records out."""
