@@ -44,6 +44,10 @@ class Connector(SourceConfig):
         """The records in one JSON object. Raising ValueError rejects it."""
         return (payload,)
 
+    def is_stamped_on_arrival(self) -> bool:
+        """Its events bring no time of their own."""
+        return False
+
     def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
         """Whether a post proves its sender by itself, without the ingest token."""
         return False

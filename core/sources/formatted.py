@@ -8,7 +8,7 @@ from ...catalog.sources import Label
 from .connector import Connector
 
 FORMAT_LABELS: dict[str | None, tuple[Label, ...]] = {
-    "access": (Label(name="status"), Label(name="method"), Label(name="path", field="route")),
+    "access": (Label(name="status"), Label(name="method"), Label(name="path")),
     "docker": (Label(name="level"), Label(name="stream")),
     "journald": (Label(name="unit", primary=True), Label(name="host"), Label(name="level")),
     "logfmt": (Label(name="level"),),

@@ -81,7 +81,9 @@ def _span(origin: Record, span: Record) -> Record:
     text = f"{name} took {duration_ms:.1f}ms"
     if failed:
         thrown = (_exception(_attributes(event)) for event in span.get("events") or ())
-        text = f"{name} failed after {duration_ms:.1f}ms: {next(filter(None, thrown), status.get('message') or 'error')}"
+        text = (
+            f"{name} failed after {duration_ms:.1f}ms: {next(filter(None, thrown), status.get('message') or 'error')}"
+        )
     trace_id, span_id = span.get("traceId", "").lower(), span.get("spanId", "").lower()
     return {
         **origin,

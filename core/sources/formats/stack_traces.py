@@ -1,0 +1,94 @@
+"""Joining the lines of a stack trace into one event."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+
+from ...store.event import Rejection
+from ...text.failures import looks_failing
+from ..connector import TEXT, Entry, Record
+from ..limits import MB
+
+MOST_LINES = 1000
+_PYTHON_START = "Traceback (most recent call last)"
+_LINKS = ("Caused by: ", "During handling of the above", "The above exception was", "goroutine ", "[signal ")
+_THROWN = re.compile(r"[\w.$]{0,200}(?:Error|Exception|Throwable)(?::|$)")
+_PYTHON_END = re.compile(r"[A-Za-z_][\w.]{0,200}(?:: |$)")
+_GO_FRAME = re.compile(r"\S{1,300}\(.*\)$|created by |exit status \d")
+_LEVEL = re.compile(
+    r"\b(TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|SEVERE|CRIT(?:ICAL)?|FATAL|PANIC)\b"
+    r"|(?:level\"?[=:] ?\"?|\[(?:\w{1,20}:)?)(trace|debug|info|notice|warn(?:ing)?|error|crit(?:ical)?|fatal|emerg)\b"
+)
+
+
+def level_of(line: str) -> str | None:
+    """The level that a line states near its start."""
+    if line.startswith((_PYTHON_START, "panic: ")):
+        return "error"
+    return (match[1] or match[2]).lower() if (match := _LEVEL.search(line, 0, 120)) else None
+
+
+@dataclass(slots=True)
+class Open:
+    """An event that more lines may join."""
+
+    number: int
+    record: Record
+    lines: list[str]
+    size: int = 0
+    in_python: bool = False
+    in_go: bool = False
+
+    def add(self, line: str) -> None:
+        self.lines.append(line)
+        self.size += len(line)
+        self.in_python = line.startswith(_PYTHON_START) or (self.in_python and line[:1].isspace())
+        self.in_go = self.in_go or line.startswith("goroutine ")
+
+    def is_continued_by(self, line: str) -> bool:
+        if line[:1].isspace() or line.startswith(_LINKS):
+            return True
+        if self.in_python and _PYTHON_END.match(line):
+            return True
+        if self.in_go and _GO_FRAME.match(line):
+            return True
+        last = self.lines[-1]
+        if line.startswith(_PYTHON_START) and last.startswith(_LINKS):
+            return True
+        # A trace belongs to the error line before it, but not to an unrelated line or to another trace.
+        starts_trace = line.startswith(_PYTHON_START) or _THROWN.match(line)
+        return bool(starts_trace) and len(self.lines) == 1 and not _THROWN.match(last) and looks_failing(last)
+
+    def close(self) -> Entry:
+        if len(self.lines) > 1:
+            rest = "\n" + "\n".join(self.lines[1:])
+            self.record[TEXT] += rest
+            self.record["message"] = (self.record.get("message") or "") + rest
+        return self.number, self.record
+
+
+def joined(
+    entries: Iterator[Entry],
+    continues: Callable[[Open, Record], bool],
+    writer: Callable[[Record], Hashable] = lambda _: None,
+) -> Iterator[Entry]:
+    """Each `writer` has its own open event, since another's lines may fall in the middle of its trace."""
+    events: dict[Hashable, Open] = {}
+    for entry in entries:
+        if isinstance(entry, Rejection):
+            yield entry
+            continue
+        number, record = entry
+        event = events.get(key := writer(record))
+        if not (event and len(event.lines) < MOST_LINES and event.size < MB and continues(event, record)):
+            if event:
+                yield events.pop(key).close()
+            elif len(events) >= MOST_LINES:
+                yield events.pop(next(iter(events))).close()
+            event = events[key] = Open(number, record, [])
+        event.add(record[TEXT])
+    yield from (event.close() for event in events.values())
+
+
+def by_shape(event: Open, record: Record) -> bool:
+    return event.is_continued_by(record[TEXT])

@@ -1,0 +1,118 @@
+"""CSV as programs and spreadsheets save it."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import orjson
+
+from ....catalog.errors import InputError
+from ..connector import Entry, Record
+from ..limits import LINE_BYTES
+from ..lines import Line, refused, too_long
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 30
+_ROW_WITHIN = 1000
+"""Lines that one row's quoted cells may span; past that, a quote was left open."""
+
+csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+
+
+def read_csv(lines: Iterator[Line], wanted: Sequence[str], needed: str | None, state: Record) -> Iterator[Entry]:
+    """`state` keeps the header, so that a file that grows can be read on from the middle."""
+    if "header" not in state:
+        head = list(islice(lines, _HEADER_WITHIN))
+        if not head:
+            return
+        row, state["delimiter"], state["header"] = _find_header([line for _, line in head], wanted, needed)
+        lines = chain(head[row + 1 :], lines)
+    header: list[str] = state["header"]
+    header_keys = list(map(_key, header))
+    for number, line, cells in _rows(lines, state["delimiter"]):
+        if cells is None:
+            yield too_long(number, line) if len(line) > LINE_BYTES else refused(number, "a quote is never closed", line)
+            continue
+        if not any(cells) or (_key(cells[0]) == header_keys[0] and list(map(_key, cells)) == header_keys):
+            continue
+        record = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+        if any(cells[len(header) :]):
+            # Shown by column, so that a secret is still known by its column's name.
+            shown = orjson.dumps({**record, "": cells[len(header) :]})
+            yield refused(number, f"{len(cells)} cells where the header has {len(header)}", shown)
+        elif not line.isascii() and line.decode(errors="ignore").encode() != line:
+            yield refused(number, "not UTF-8 text; save the file as CSV UTF-8", orjson.dumps(record))
+        else:
+            yield number, record
+
+
+def _key(name: str) -> str:
+    """`Used Pct` is the column that `used_pct` means."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def _cells(line: bytes, delimiter: str) -> list[str]:
+    text = line.decode(errors="replace")
+    cells = (
+        next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)) if '"' in text else text.split(delimiter)
+    )
+    return list(map(str.strip, cells))
+
+
+def _rows(lines: Iterator[Line], delimiter: str) -> Iterator[tuple[int, bytes, list[str] | None]]:
+    """No cells for a row that never ends; the lines after it are then read as rows of their own."""
+    put_back: list[Line] = []
+
+    def take() -> Line | None:
+        return put_back.pop() if put_back else next(lines, None)
+
+    open_cell = re.compile(
+        rb'(?:(?: *"(?:[^"]|"")*+"|(?! *"))[^%b]*+%b)*+ *"(?:[^"]|"")*+' % ((re.escape(delimiter).encode(),) * 2)
+    )
+    while first := take():
+        number, line = first
+        following: list[Line] = []
+        is_open = b'"' in line and open_cell.fullmatch(line)
+        while is_open and len(following) < _ROW_WITHIN and len(line) <= LINE_BYTES and (more := take()):
+            following.append(more)
+            line += b"\n" + more[1]
+            is_open = open_cell.fullmatch(b'"' + more[1])
+        if is_open or len(line) > LINE_BYTES or (following and not _is_strict(line, delimiter)):
+            put_back += reversed(following)
+            yield number, first[1], None
+        else:
+            yield number, line, _cells(line, delimiter)
+
+
+def _is_strict(row: bytes, delimiter: str) -> bool:
+    """False where a stray quote was closed only by the opening quote of a later row's cell."""
+    try:
+        next(csv.reader([row.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _find_header(head: list[bytes], wanted: Sequence[str], needed: str | None) -> tuple[int, str, list[str]]:
+    """The row and delimiter that name the most of the catalog's fields; with none named, the first full row."""
+    spelling = {_key(name): name for name in wanted}
+    tables = {delimiter: [_cells(line[:LINE_BYTES], delimiter) for line in head] for delimiter in _DELIMITERS}
+
+    def merit(candidate: tuple[int, str]) -> tuple[int, bool, int, int]:
+        row, delimiter = candidate
+        cells, table = tables[delimiter][row], tables[delimiter]
+        alike = sum(len(other) == len(cells) for other in table[row:]) if sum(map(bool, cells)) > 1 else 0
+        return len(spelling.keys() & set(map(_key, cells))), alike > 0, alike, -row
+
+    row, delimiter = max(((row, delimiter) for row in range(len(head)) for delimiter in _DELIMITERS), key=merit)
+    cells = tables[delimiter][row]
+    header = [
+        cell if cell in wanted or spelling.get(_key(cell)) in cells else spelling.get(_key(cell), cell)
+        for cell in cells
+    ]
+    if needed and needed not in header:
+        raise InputError(f"no header row with the column {needed!r} is among the first {_HEADER_WITHIN} lines")
+    if twice := next((name for name in wanted if header.count(name) > 1), None):
+        raise InputError(f"the header has two columns named {twice!r}")
+    return row, delimiter, header

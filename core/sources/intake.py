@@ -1,0 +1,146 @@
+"""Storing a delivery: a file, a post, or a page of a pulled source."""
+
+import hashlib
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import orjson
+
+from ...catalog.errors import InputError
+from ...catalog.sources import Source
+from ..store.event import CursorMove, Rejection
+from ..text.masking import mask
+from .batches import build_batch
+from .connector import Entry, Record, connector_of
+from .limits import KEPT_CHARS, MB
+from .lines import Line, open_input, read_lines
+from .reading import format_of, read_entries, unpacked
+
+if TYPE_CHECKING:
+    from ..store.events import EventStore
+
+CHUNK_EVENTS = 20_000
+CHUNK_BYTES = 8 * MB
+ERRORS_SHOWN = 20
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    errors: list[str] = field(default_factory=list[str])
+    """The first few, each as `line 7: why`."""
+
+
+class Intake:
+    """Turns entries into events and stores them, keeping count."""
+
+    def __init__(self, source: Source, events: "EventStore", now: float) -> None:
+        self.source, self.events, self.now = source, events, now
+        self.receipt = Receipt()
+
+    def store(self, entries: Iterable[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
+        """One transaction. False when another process had moved the cursor, and then nothing is stored."""
+        entries = list(entries)
+        read = [entry for entry in entries if not isinstance(entry, Rejection)]
+        built = build_batch(connector_of(self.source), [n for n, _ in read], [record for _, record in read], self.now)
+        unread = [entry for entry in entries if isinstance(entry, Rejection)] if len(read) < len(entries) else []
+        rejections = [_masked(entry) for entry in sorted(unread + built.rejections, key=lambda entry: entry.line)]
+        # A delivery of which nothing could be read must not count as seen: it will come again, once that is fixed.
+        key = key if built.batch else None
+        appended = self.events.append(
+            self.source.name, built.batch, now=self.now, delivery_key=key, rejections=rejections, cursor=cursor
+        )
+        if appended.stale:
+            return False
+        self.receipt.accepted += appended.accepted
+        self.receipt.duplicates += appended.duplicates
+        self.receipt.rejected += len(rejections)
+        problems = sorted([(entry.line, entry.reason) for entry in rejections] + built.gaps)
+        self.receipt.errors += [
+            f"line {line}: {why}" for line, why in problems[: ERRORS_SHOWN - len(self.receipt.errors)]
+        ]
+        return True
+
+
+def _masked(rejection: Rejection) -> Rejection:
+    reason, text = (mask(part[: 2 * KEPT_CHARS]).replace("\0", "\ufffd") for part in (rejection.reason, rejection.text))
+    return Rejection(rejection.line, reason[:300], text[:KEPT_CHARS])
+
+
+class _Fingerprint:
+    """Of the lines read so far, and so the same whatever the line ends, blank lines or compression."""
+
+    def __init__(self) -> None:
+        self.digest, self.size = hashlib.sha256(), 0
+
+    def over(self, lines: Iterator[Line]) -> Iterator[Line]:
+        for line in lines:
+            self.digest.update(line[1] + b"\n")
+            self.size += len(line[1])
+            yield line
+
+
+def load_file(
+    source: Source, path: Path, events: "EventStore", *, now: float, progress: Callable[[int], None] | None = None
+) -> Receipt:
+    """Each chunk is known by all the content up to its end, so a load that is repeated or resumed stores nothing twice."""
+    config, fingerprint = connector_of(source), _Fingerprint()
+    # The same line piped in again later is a new event, if its arrival is all the time it has.
+    repeatable = str(path) == "-" and config.is_stamped_on_arrival()
+    with open_input(path) as (stream, bytes_read):
+
+        def key() -> str | None:
+            if progress:
+                progress(bytes_read())
+            return None if repeatable else f"file:{fingerprint.digest.hexdigest()[:32]}"
+
+        entries = read_entries(config, format_of(config, path.name), fingerprint.over(read_lines(stream)), {})
+        try:
+            return _deliver(Intake(source, events, now), entries, key, lambda: fingerprint.size)
+        except InputError as error:
+            raise type(error)(f"{path}: {error}") from None
+
+
+def load_body(
+    source: Source, body: bytes, events: "EventStore", *, now: float, key: str | None = None, is_csv: bool = False
+) -> Receipt:
+    config = connector_of(source)
+    entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), read_lines(io.BytesIO(body)), {})
+    digest = key and f"post:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+    return _deliver(Intake(source, events, now), entries, lambda: digest or None, lambda: 0)
+
+
+def _deliver(
+    intake: Intake, entries: Iterator[Entry], key: Callable[[], str | None], size: Callable[[], int]
+) -> Receipt:
+    config = connector_of(intake.source)
+    before = intake.events.states.get(intake.source.name).cursor if config.remembers else None
+    memory: Record = orjson.loads(before or "{}")
+    for index, (chunk, is_last) in enumerate(_chunks(unpacked(config, entries, memory), size)):
+        chunk_key = (stem := key()) and f"{stem}:{index}"
+        after = orjson.dumps(memory).decode()
+        move = CursorMove(before, after) if is_last and after != (before or "{}") else None
+        if not (move and intake.store(chunk, key=chunk_key, cursor=move)):
+            intake.store(chunk, key=chunk_key)
+        if not is_last and index == 0 and len(chunk) == CHUNK_EVENTS and all(type(e) is Rejection for e in chunk):
+            raise InputError(
+                f"stopped, since none of the first {CHUNK_EVENTS:,} lines can be read; {intake.receipt.errors[0]}"
+            )
+    return intake.receipt
+
+
+def _chunks(entries: Iterator[Entry], size: Callable[[], int]) -> Iterator[tuple[list[Entry], bool]]:
+    chunk: list[Entry] = []
+    full_at = CHUNK_BYTES
+    for entry in entries:
+        if len(chunk) == CHUNK_EVENTS or (size() > full_at and chunk):
+            yield chunk, False
+            chunk, full_at = [], size() + CHUNK_BYTES
+        chunk.append(entry)
+    if chunk:
+        yield chunk, True

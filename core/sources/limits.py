@@ -1,0 +1,24 @@
+"""How much input is accepted. docs/input.md states each of these."""
+
+MB = 1024 * 1024
+
+LINE_BYTES = 16 * MB
+BODY_BYTES = 32 * MB
+"""A post, before and after decompression; also one JSON document that spans lines, and a pulled reply."""
+BODY_LINES = 1_000_000
+JSON_CONTAINERS = 1_000_000
+"""Objects and arrays in one JSON value: each costs far more memory than its two bytes."""
+JSON_DEPTH = 254
+"""The deepest that orjson writes."""
+
+AHEAD_S = 3600
+LABEL_CHARS = 256
+OPEN_LABELS = 64
+"""Label names in one batch that the catalog does not declare."""
+KEPT_CHARS = 8192
+"""Of a rejected line."""
+
+PATTERN_S = 0.1
+"""For a catalog's regular expression on one value."""
+PATTERN_BATCH_S = 2.0
+"""For one such expression on a whole batch."""

@@ -1,0 +1,69 @@
+"""Bytes to numbered lines, in bounded memory."""
+
+import gzip
+import io
+import zlib
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from ...catalog.errors import InputError
+from ..store.event import Rejection
+from .limits import BODY_BYTES, KEPT_CHARS, LINE_BYTES, MB
+
+Line = tuple[int, bytes]
+GZIP_MAGIC = b"\x1f\x8b"
+GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def refused(number: int, reason: str, line: bytes) -> Rejection:
+    return Rejection(number, reason, line[: 2 * KEPT_CHARS].decode(errors="replace"))
+
+
+def too_long(number: int, line: bytes) -> Rejection:
+    return refused(number, f"longer than the limit of {LINE_BYTES // MB} MB", line)
+
+
+def numbered(lines: list[bytes], first: int) -> list[Line]:
+    """Without blank lines and byte order marks; files that were joined with `cat` have those in the middle."""
+    kept = enumerate((line.removeprefix(BOM_UTF8) for line in lines), first)
+    return [(number, line) for number, line in kept if line and not line.isspace()]
+
+
+def read_lines(stream: Readable) -> Iterator[Line]:
+    """An endless line comes out cut short, but still over every limit, for its format to refuse."""
+    number, rest = 1, b""
+    while block := stream.read(MB):
+        if number == 1 and not rest and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise InputError("the input is UTF-16 text; save it as UTF-8")
+        if len(rest) > BODY_BYTES + 1 and b"\n" not in block:
+            continue
+        data = rest + block
+        # A final CR may be half of a CRLF.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        lines, rest = data[:end].splitlines(), data[end:]
+        yield from numbered(lines, number)
+        number += len(lines)
+    yield from numbered(rest.splitlines(), number)
+
+
+def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+
+
+@contextmanager
+def open_input(path: Path) -> Generator[tuple[Readable, Callable[[], int]]]:
+    """A file, or standard input for `-`, unzipped; and how many of its bytes have been read."""
+    try:
+        with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
+            yield unzipped(raw), raw.tell if raw.seekable() else lambda: 0
+    except GZIP_ERRORS as error:
+        raise InputError(f"{path} is a damaged gzip file: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,114 @@
+"""Reading a pulled source from its stored cursor up to now."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import orjson
+
+from ...catalog.errors import SourceError, StoreError, TriageError
+from ...catalog.references import Reference, Resolver
+from ...catalog.schema import Catalog
+from ...catalog.sources import Source
+from ..store.event import CursorMove, Rejection
+from ..text.inert import one_line
+from ..text.masking import MASK, mask
+from ..text.phrases import counted
+from .batches import build_batch
+from .connector import Entry, Page, Pull, PulledConnector
+from .intake import CHUNK_EVENTS, Intake
+from .reading import MISSHAPEN, describe_misshapen
+
+if TYPE_CHECKING:
+    from ..store.events import EventStore
+
+PULL_BUDGET_S = 120
+"""A backlog that takes longer is left to the next tick, so that the other sources are judged meanwhile."""
+
+
+def is_pulled(source: Source) -> bool:
+    return isinstance(source.config, PulledConnector) and source.config.is_pulled()
+
+
+def pull(source: Source, catalog: Catalog, events: "EventStore", resolve: Resolver, now: float) -> str | None:
+    """Why the source could not be read up to `now`, or None. Either way its health is recorded."""
+    reader = _Reader(source, catalog, resolve, now)
+    try:
+        _read_to_end(reader, Intake(source, events, now))
+    except StoreError:
+        raise
+    except Exception as error:  # whatever one connector does, the other sources go on
+        reason = reader.explain(error)
+        events.states.failed(source.name, now, reason)
+        return reason
+    events.states.reached(source.name, now)
+    return None
+
+
+def probe(source: Source, catalog: Catalog, resolve: Resolver, now: float) -> str:
+    """Reads a first page and stores nothing. Raises SourceError."""
+    if not is_pulled(source):
+        return f"takes posts to /ingest/{source.name}"
+    reader = _Reader(source, catalog, resolve, now)
+    try:
+        entries = [entry for page in islice(reader.pages(None), 1) for entry in islice(_entries(page), CHUNK_EVENTS)]
+        read = [entry for entry in entries if not isinstance(entry, Rejection)]
+        built = build_batch(reader.config, [line for line, _ in read], [record for _, record in read], now)
+    except Exception as error:
+        raise SourceError(reader.explain(error)) from None
+    rejections = [entry for entry in entries if isinstance(entry, Rejection)] + built.rejections
+    if rejections and not built.batch:
+        raise SourceError(f"it answers, but nothing can be read: {mask(rejections[0].reason)}")
+    refused = f", and rejects {len(rejections):,}: {mask(rejections[0].reason)}" if rejections else ""
+    return f"answers; its first page gives {counted(len(built.batch), 'event')}{refused}"
+
+
+class _Reader:
+    def __init__(self, source: Source, catalog: Catalog, resolve: Resolver, now: float) -> None:
+        assert isinstance(source.config, PulledConnector)
+        self.config, self._poll, self._folder = source.config, source.poll, catalog.folder
+        self._resolve, self._now = resolve, now
+        self._secrets: list[str] = []
+
+    def pages(self, cursor: str | None) -> Iterator[Page]:
+        since = self._now - self.config.backfill
+        return self.config.pull(
+            Pull(cursor and orjson.loads(cursor), since, self._now, self._poll, self._noting, self._folder)
+        )
+
+    def _noting(self, reference: Reference) -> str:
+        value = self._resolve(reference)
+        if len(value.strip()) >= 6 and "://" not in value:
+            self._secrets.append(value.strip())
+        return value
+
+    def explain(self, error: Exception) -> str:
+        """A server may quote a credential back in its error, where nothing marks it as one."""
+        if isinstance(error, TriageError):
+            reason = str(error)
+        else:
+            reason = describe_misshapen(error) if isinstance(error, MISSHAPEN) else f"{type(error).__name__}: {error}"
+        for secret in self._secrets:
+            reason = reason.replace(secret, MASK)
+        return one_line(mask(reason), 400)
+
+
+def _entries(page: Page) -> Iterator[Entry]:
+    return ((line, item) if isinstance(item, dict) else item for line, item in enumerate(page.records, 1))
+
+
+def _read_to_end(reader: _Reader, intake: Intake) -> None:
+    """Runs may pull one source at once. The one that loses a page to another starts again from that one's cursor."""
+    deadline = time.monotonic() + PULL_BUDGET_S
+    while True:
+        cursor = intake.events.states.get(intake.source.name).cursor
+        for page in reader.pages(cursor):
+            if time.monotonic() > deadline:
+                raise SourceError("still catching up on a backlog; the next tick goes on from here")
+            entries, after = list(_entries(page)), orjson.dumps(page.cursor).decode()
+            if (entries or after != cursor) and not intake.store(entries, cursor=CursorMove(cursor, after)):
+                break
+            cursor = after
+        else:
+            return
