@@ -1,1 +1,9 @@
-"""What every Prefect server and worker imports from this package. Keep it light."""
+"""What Prefect registers. Every server and worker beside this package imports it, so it stays light."""
+
+from ..blocks.catalog import TriageCatalog
+from ..blocks.database import TriageDatabase
+from ..blocks.mcp import McpServer
+from ..blocks.provider import ModelProvider
+from .worker import TriageWorker
+
+__all__ = ["McpServer", "ModelProvider", "TriageCatalog", "TriageDatabase", "TriageWorker"]

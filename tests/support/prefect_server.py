@@ -114,7 +114,9 @@ class PrefectServer:
 def _prefect(arguments, env, log):
     with log.open("ab") as output:
         command = [sys.executable, "-m", "prefect", *arguments]
-        return subprocess.Popen(command, env=env, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        return subprocess.Popen(
+            command, env=env, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
 
 
 def _reload_prefect_settings():

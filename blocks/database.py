@@ -1,0 +1,21 @@
+"""The block that holds a database's address."""
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+
+class TriageDatabase(Block):
+    """Where a prefect-triage project keeps its events and runs. In a catalog: `database: {block: triage-database/NAME}`.
+
+    Example:
+        ```python
+        from prefect_triage.blocks.database import TriageDatabase
+
+        database = TriageDatabase.load("BLOCK_NAME")
+        ```
+    """
+
+    _block_type_name = "Triage Database"
+    _block_type_slug = "triage-database"
+
+    url: SecretStr = Field(title="URL", description="Such as postgresql://user:password@host/name.")

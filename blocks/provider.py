@@ -1,0 +1,43 @@
+"""The block that says how to reach a model."""
+
+from typing import TYPE_CHECKING, Literal
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+if TYPE_CHECKING:
+    from ..core.agents.connections import ModelConnection
+
+
+class ModelProvider(Block):
+    """A model server for prefect-triage agents. In a catalog: `providers: [{name: main, block: NAME}]`.
+
+    Example:
+        ```python
+        from prefect_triage.blocks.provider import ModelProvider
+
+        provider = ModelProvider.load("BLOCK_NAME")
+        ```
+    """
+
+    _block_type_name = "Triage Model Provider"
+    _block_type_slug = "triage-model-provider"
+
+    kind: Literal["anthropic", "openai"] = Field(description="`openai` is any Chat Completions server.")
+    base_url: str | None = Field(default=None, title="Base URL", description="Default: the vendor's own API.")
+    api_key: SecretStr | None = Field(default=None, title="API key", description="Never read from the environment.")
+    input_price: float | None = Field(default=None, ge=0, description="US dollars per million input tokens.")
+    output_price: float | None = Field(default=None, ge=0, description="US dollars per million output tokens.")
+    timeout: float = Field(default=300, gt=0, description="Seconds that one attempt at a model call may take.")
+    proxy: SecretStr | None = Field(default=None, description="An HTTP proxy. HTTPS_PROXY is not read.")
+
+    def connection(self, model: str) -> "ModelConnection":
+        from ..catalog.agents import Price
+        from ..core.agents.connections import ModelConnection
+
+        price = None
+        if self.input_price is not None and self.output_price is not None:
+            price = Price(input=self.input_price, output=self.output_price)
+        key = self.api_key.get_secret_value().strip() if self.api_key else None
+        proxy = self.proxy.get_secret_value() if self.proxy else None
+        return ModelConnection(self.kind, model, self.base_url or None, key or None, price, self.timeout, proxy)

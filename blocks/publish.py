@@ -1,0 +1,89 @@
+"""The build step that validates a catalog and publishes it, so that plain `prefect deploy --all` is enough."""
+
+import json
+import socket
+import time
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
+
+from ..catalog.compile import ACTIVE_SLUG, PAUSED_SLUG, fingerprint, schedule_of, trigger_deployment
+from ..catalog.errors import TriageError, UsageError
+from ..catalog.load import load_catalog
+from ..catalog.references import resolver
+from ..catalog.schema import Catalog
+from ..core.sources.registry import CONFIGS
+from ..core.text.inert import plain
+from ..core.watch.project import open_project
+from ..core.watch.watermarks import start_watching
+from .catalog import TriageCatalog, block_name, find_published
+from .references import api_errors, read_block
+from .secrets import refuse_literal_secrets
+
+
+@cache  # every deployment of a project carries this step, and one `prefect deploy` runs them all
+def publish_catalog(catalog: str, project: str, version: str) -> dict[str, str]:
+    """`catalog` is the file; `project` and `version` are what it held when prefect.yaml was compiled."""
+    try:
+        loaded = load_catalog(Path(catalog), CONFIGS)
+        if (loaded.name, fingerprint(loaded)) != (project, version):
+            raise UsageError(f"{catalog} has changed since its deployments were written; run `prefect-triage compile`")
+        publish(loaded, Path(catalog))
+    except TriageError as error:
+        raise SystemExit(plain(str(error))) from None  # Prefect prints a traceback for any other exception
+    return {}
+
+
+def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
+    """Saves the catalog's block, and starts the watch: every window from now on is judged."""
+    refuse_literal_secrets(catalog, path)
+    before = find_published(catalog.name)
+    project = open_project(catalog, resolver(read_block))
+    with closing(project.db), api_errors():
+        block = TriageCatalog(
+            content=_content(catalog),
+            host=socket.gethostname(),
+            path=str(catalog.folder / path.resolve().name),
+            store_id=project.db.id,
+            sqlite_file=None if catalog.database else str(project.db.url.database),
+        )
+        if before and not take_over and not _same_project(before, block):
+            raise UsageError(
+                f"another project named {catalog.name!r} is on this Prefect server, deployed from {before.path} on "
+                f"{before.host}. Change `name:` in {path}; or, if it is this project, run `prefect-triage deploy "
+                "--take-over`"
+            )
+        start_watching(project, time.time())
+        if before is None or before.model_dump() != block.model_dump():
+            block.save(block_name(catalog.name), overwrite=True)
+        _drop_outdated_schedules(catalog)
+
+
+def _content(catalog: Catalog) -> str:
+    written = catalog.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return json.dumps(written, indent=1, ensure_ascii=False)
+
+
+def _same_project(before: TriageCatalog, now: TriageCatalog) -> bool:
+    """Of machine, file and database, one may change at a time. A file has moved only if it is gone."""
+    same_host, same_store = before.host == now.host, before.store_id == now.store_id
+    if before.path == now.path:
+        return same_host or same_store
+    return same_host and same_store and not Path(before.path).exists()
+
+
+def _drop_outdated_schedules(catalog: Catalog) -> None:
+    """A deploy only adds and updates schedules, so the one from before a pause or an unpause is removed here."""
+    with get_client(sync_client=True) as client:
+        for trigger in catalog.triggers:
+            outdated = {ACTIVE_SLUG, PAUSED_SLUG} - {schedule_of(catalog, trigger)["slug"]}
+            try:
+                deployment = client.read_deployment_by_name(trigger_deployment(catalog, trigger.name))
+            except ObjectNotFound:
+                continue
+            for schedule in deployment.schedules:
+                if schedule.slug in outdated:
+                    client.delete_deployment_schedule(deployment.id, schedule.id)

@@ -1,0 +1,105 @@
+"""A catalog as Prefect deployments: one for each trigger, and one for each handoff target."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+from .agents import Agent
+from .durations import DAY, HOUR, MINUTE, format_duration
+from .errors import UsageError
+from .schema import Catalog
+from .triggers import Trigger
+
+TAG = "prefect-triage"
+TRIAGE_FLOW, ROOT_CAUSE_FLOW = "triage", "root-cause"
+ENTRYPOINTS = {
+    TRIAGE_FLOW: "prefect_triage.flows.triage.triage",
+    ROOT_CAUSE_FLOW: "prefect_triage.flows.root_cause.root_cause",
+}
+PUBLISH_STEP = "prefect_triage.blocks.publish.publish_catalog"
+# Prefect keeps a schedule's `active` across deploys. Two slugs tell a pause in the catalog from one made in the UI.
+ACTIVE_SLUG, PAUSED_SLUG = "tick", "paused-in-catalog"
+
+Entry = dict[str, Any]
+
+
+def deployment_name(project: str, name: str) -> str:
+    """No name in a catalog holds a colon, so two projects never share a deployment."""
+    return f"{project}:{name}"
+
+
+def trigger_deployment(catalog: Catalog, name: str) -> str:
+    return f"{TRIAGE_FLOW}/{deployment_name(catalog.name, name)}"
+
+
+def agent_deployment(catalog: Catalog, name: str) -> str:
+    return f"{ROOT_CAUSE_FLOW}/{deployment_name(catalog.name, name)}"
+
+
+def compile_deployments(catalog: Catalog, catalog_path: str) -> list[Entry]:
+    """The entries for a prefect.yaml that reaches the catalog by `catalog_path`."""
+    for what, text in (("`work_pool`", catalog.work_pool), ("the catalog's path", catalog_path)):
+        if "{{" in text:
+            raise UsageError(f"{what} holds {{{{, which Prefect would read as a template: {text}")
+    version = fingerprint(catalog)
+    step = {"catalog": catalog_path, "project": catalog.name, "version": version}
+    return [{**entry, "version": version, "build": [{PUBLISH_STEP: step}], "pull": []} for entry in _entries(catalog)]
+
+
+def fingerprint(catalog: Catalog) -> str:
+    """Changes when the deployments do, and not when only prompts or labels do."""
+    return hashlib.sha256(json.dumps(_entries(catalog)).encode()).hexdigest()[:12]
+
+
+def schedule_of(catalog: Catalog, trigger: Trigger) -> Entry:
+    """Fires at each multiple of the trigger's step since the epoch, in UTC."""
+    if cron := _cron(trigger.step):
+        when: Entry = {"cron": cron}
+    else:
+        when = {"interval": trigger.step, "anchor_date": "1970-01-01T00:00:00Z"}
+    # An active schedule does not say `active: true`, which would undo a pause made in the UI.
+    state = {"slug": ACTIVE_SLUG} if catalog.agents_on(trigger) else {"slug": PAUSED_SLUG, "active": False}
+    return {**when, "timezone": "UTC", **state}
+
+
+def _cron(step: int) -> str | None:
+    """Cron restarts its count each hour and day, so it can say only steps that divide them."""
+    if step < HOUR and HOUR % step == 0:
+        return "* * * * *" if step == MINUTE else f"*/{step // MINUTE} * * * *"
+    if step % HOUR == 0 and DAY % step == 0:
+        return {HOUR: "0 * * * *", DAY: "0 0 * * *"}.get(step, f"0 */{step // HOUR} * * *")
+    return None
+
+
+def _entries(catalog: Catalog) -> list[Entry]:
+    triggers = [_trigger_entry(catalog, trigger) for trigger in catalog.triggers]
+    return triggers + [_agent_entry(catalog, agent) for agent in catalog.handoff_targets()]
+
+
+def _trigger_entry(catalog: Catalog, trigger: Trigger) -> Entry:
+    description = trigger.description or f"Looks at {', '.join(trigger.sources)} every {format_duration(trigger.step)}."
+    return {
+        **_entry(catalog, TRIAGE_FLOW, trigger.name, description),
+        "parameters": {"project": catalog.name, "trigger": trigger.name},
+        "schedules": [schedule_of(catalog, trigger)],
+    }
+
+
+def _agent_entry(catalog: Catalog, agent: Agent) -> Entry:
+    return {
+        **_entry(catalog, ROOT_CAUSE_FLOW, agent.name, f"Runs the agent {agent.name} when a finding is handed to it."),
+        "parameters": {"project": catalog.name, "agent": agent.name},
+        "concurrency_limit": agent.concurrency,
+    }
+
+
+def _entry(catalog: Catalog, flow: str, name: str, description: str) -> Entry:
+    return {
+        "name": deployment_name(catalog.name, name),
+        # `prefect deploy` fills {{ ... }} from the environment and from secret blocks.
+        "description": re.sub(r"\{(?=\{)", "{ ", " ".join(description.split())),
+        "entrypoint": ENTRYPOINTS[flow],
+        "work_pool": {"name": catalog.work_pool},
+        "tags": [TAG, catalog.name],
+    }

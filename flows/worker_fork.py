@@ -1,0 +1,81 @@
+"""The worker's side of a forked run.
+
+Prefect's own executor watches the fork, so cancellation, crash reports and hooks are those of a process worker. It is
+not a public interface: tests/flows/test_worker_guards.py names each part that is relied on.
+"""
+
+import multiprocessing
+import multiprocessing.forkserver
+import tempfile
+from contextlib import nullcontext
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+from typing import Any, cast
+
+import anyio
+import anyio.abc
+import anyio.to_thread
+from prefect.client.schemas.objects import FlowRun
+from prefect.flows import load_flow_from_flow_run
+from prefect.runner._control_channel import ControlChannel
+from prefect.runner._flow_run_executor import FlowRunExecutorContext
+from prefect.runner._process_manager import ProcessHandle
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorkerResult
+
+from .worker_child import run_flow_run
+
+
+async def start_fork_server() -> None:
+    """Returns at once; the server imports while the worker connects."""
+    multiprocessing.set_forkserver_preload([f"{__package__}.worker_preload"])
+    await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
+
+
+async def run_forked(
+    flow_run: FlowRun, entrypoint: str, configuration: ProcessJobConfiguration, started: anyio.abc.TaskStatus[int]
+) -> ProcessWorkerResult:
+    env = {name: value for name, value in configuration.env.items() if value is not None}
+    folder = configuration.working_dir
+    with nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(suffix="prefect") as working_dir:
+        async with FlowRunExecutorContext() as context:
+            starter = ForkStarter(entrypoint, env, working_dir, context.control_channel)
+            executor = context.create_executor(
+                flow_run, starter, resolve_flow=load_flow_from_flow_run, propose_submitting=False
+            )
+            result = await executor.submit(task_status=cast(Any, _ReportsPid(started)))
+    if result is None or result.status_code is None:
+        raise RuntimeError("the flow run's process could not be forked")
+    return ProcessWorkerResult(status_code=result.status_code, identifier=str(result.handle.pid))
+
+
+@dataclass
+class _ReportsPid:
+    status: anyio.abc.TaskStatus[int]
+
+    def started(self, handle: ProcessHandle) -> None:
+        self.status.started(cast(int, handle.pid))
+
+
+@dataclass
+class ForkStarter:
+    entrypoint: str
+    env: dict[str, str]
+    working_dir: str
+    control_channel: ControlChannel
+
+    async def start(
+        self, flow_run: FlowRun, task_status: anyio.abc.TaskStatus[ProcessHandle] = anyio.TASK_STATUS_IGNORED
+    ) -> None:
+        port, token = self.control_channel.register(flow_run.id)
+        env = self.env | {"PREFECT__CONTROL_PORT": str(port), "PREFECT__CONTROL_TOKEN": token}
+        process = multiprocessing.get_context("forkserver").Process(
+            target=run_flow_run, args=(self.entrypoint, env, self.working_dir)
+        )
+        await anyio.to_thread.run_sync(process.start)
+        task_status.started(ProcessHandle(cast(Any, process)))
+        await _exit_of(process)
+
+
+async def _exit_of(process: BaseProcess) -> None:
+    await anyio.wait_readable(process.sentinel)
+    process.join()
