@@ -86,7 +86,9 @@ class Catalog(Section):
 
     def agents_on(self, trigger: Trigger) -> list[Agent]:
         """The agents that this trigger wakes now; none when it is paused."""
-        return [agent for agent in self.agents if agent.trigger == trigger.name and agent.enabled and not trigger.paused]
+        return [
+            agent for agent in self.agents if agent.trigger == trigger.name and agent.enabled and not trigger.paused
+        ]
 
     def handoff_targets(self) -> list[Agent]:
         names = {handoff.agent for agent in self.agents for handoff in agent.handoffs}

@@ -68,7 +68,9 @@ class Database:
         """Commits at the end. Writers that name the same `lock` run one at a time, across processes and machines."""
         key = int.from_bytes(hashlib.sha256(f"{self._schema}/{lock}".encode()).digest()[:7])
         # A frozen or unplugged worker must not hold the lock for ever.
-        postgres = f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_S}s'; SELECT pg_advisory_xact_lock({key})"
+        postgres = (
+            f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_S}s'; SELECT pg_advisory_xact_lock({key})"
+        )
         with self._transaction("BEGIN IMMEDIATE", postgres) as connection:
             yield connection
 

@@ -1,0 +1,163 @@
+"""Mistakes that lie between the entries of a catalog, and advice on one that has none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .agents import BUILTIN, Agent
+from .document import Location
+from .durations import DAY, format_duration
+from .errors import unknown
+from .prices import has_known_price
+from .prompts import prompt_problem
+from .schema import Catalog
+from .sources import FINDING_LABELS, FINDINGS, WHOLE_SOURCE, Source
+from .triggers import ENTITY, Filter, Schedule, Threshold, Trigger
+
+Problems = Iterator[tuple[Location, str]]
+
+
+@dataclass
+class Entries:
+    """One section: its valid entries by position, and every name in it, so a broken entry is not also unknown."""
+
+    valid: dict[int, Any] = field(default_factory=dict[int, Any])
+    names: set[str] = field(default_factory=set[str])
+
+
+def inconsistencies(catalog: Catalog, entries: dict[str, Entries]) -> Problems:
+    if catalog.provider and catalog.provider not in entries["providers"].names:
+        yield ("provider",), unknown("provider", catalog.provider, entries["providers"].names)
+    for index, source in entries["sources"].valid.items():
+        if source.name == FINDINGS:
+            yield ("sources", index, "name"), f"{FINDINGS!r} is a built-in source; choose another name"
+    for index, trigger in entries["triggers"].valid.items():
+        for location, message in _trigger_problems(trigger, catalog, entries["sources"].names):
+            yield ("triggers", index, *location), message
+    for index, agent in entries["agents"].valid.items():
+        problems = (
+            *_unknown_names(agent, entries),
+            *_handoff_problems(agent, catalog),
+            *_model_problems(agent, catalog),
+        )
+        for location, message in problems:
+            yield ("agents", index, *location), message
+
+
+def advice(catalog: Catalog, default_cap: int) -> Iterator[str]:
+    """What will work as written but probably not as meant."""
+    targets = {agent.name for agent in catalog.handoff_targets()}
+    for trigger in catalog.triggers:
+        if not any(agent.trigger == trigger.name for agent in catalog.agents):
+            yield f"trigger {trigger.name} wakes no agent"
+    for agent in catalog.agents:
+        if agent.trigger is None and agent.name not in targets:
+            yield f"agent {agent.name} has no trigger and no handoff names it, so it never runs"
+        if catalog.model_of(agent) is None:
+            yield f"agent {agent.name} has its own prompt but no model, so its runs will fail with `no model provider`"
+        condition = catalog.trigger(agent.trigger).condition if agent.trigger and agent.enabled else None
+        cap = default_cap if agent.daily_cap is None else agent.daily_cap
+        if isinstance(condition, Schedule) and agent.wakes_always and DAY / condition.every > cap:
+            yield (
+                f"agent {agent.name} wakes every {format_duration(condition.every)}, {-(-DAY // condition.every)} times "
+                f"a day, and will outrun its daily cap of {cap}; raise `daily_cap` or set `wake: on_signal`"
+            )
+
+
+def _trigger_problems(trigger: Trigger, catalog: Catalog, source_names: set[str]) -> Problems:
+    for index, name in enumerate(trigger.sources):
+        if name not in source_names | {FINDINGS}:
+            yield ("sources", index), unknown("source", name, source_names | {FINDINGS})
+    sources = [source for source in catalog.sources if source.name in trigger.sources]
+    if set(trigger.sources) - {source.name for source in sources} - {FINDINGS}:
+        return
+    if any(source.config.open_labels for source in sources):
+        return
+    labels, numbers = {WHOLE_SOURCE} | _declared(sources, "string"), _declared(sources, "number")
+    if FINDINGS in trigger.sources:
+        labels |= {*FINDING_LABELS, *_declared(catalog.sources, "string"), *map(catalog.key_label, catalog.triggers)}
+
+    uses: list[tuple[Location, str | None, set[str]]] = [(("key_field",), trigger.key_field, labels)]
+    for index, rule in enumerate(trigger.filters):
+        uses.append((("filters", index, "field"), rule.field, labels | numbers | {"text"}))
+    condition = trigger.condition
+    if isinstance(condition, Schedule):
+        uses += [
+            (("condition", "summary_by", i), name, labels | {ENTITY}) for i, name in enumerate(condition.summary_by)
+        ]
+    else:
+        uses += [(("condition", "group_by", i), name, labels | {ENTITY}) for i, name in enumerate(condition.group_by)]
+        if condition.field in labels and condition.aggregate != "count":
+            yield ("condition", "field"), f"label {condition.field!r} needs `type: number` to be aggregated"
+        else:
+            uses.append((("condition", "field"), condition.field, labels | numbers))
+    for location, name, known in uses:
+        if name in numbers - known:
+            yield location, f"{name!r} is a measurement, and a label with names as its values is needed here"
+        elif name is not None and name not in known:
+            yield location, f"no source of this trigger declares it: {unknown('label', name, known - {ENTITY})}"
+
+
+def _declared(sources: list[Source], kind: str) -> set[str]:
+    return {label.name for source in sources for label in source.labels if label.type == kind}
+
+
+def _unknown_names(agent: Agent, entries: dict[str, Entries]) -> Problems:
+    uses: list[tuple[Location, str | None, str, str]] = [
+        (("trigger",), agent.trigger, "triggers", "trigger"),
+        (("provider",), agent.provider, "providers", "provider"),
+    ]
+    uses += [(("mcp_servers", i), name, "mcp_servers", "MCP server") for i, name in enumerate(agent.mcp_servers)]
+    uses += [(("handoffs", i, "agent"), handoff.agent, "agents", "agent") for i, handoff in enumerate(agent.handoffs)]
+    for location, name, section, kind in uses:
+        if name is not None and name not in entries[section].names:
+            yield location, unknown(kind, name, entries[section].names)
+
+
+def _handoff_problems(agent: Agent, catalog: Catalog) -> Problems:
+    verdicts = [entry.verdict.lower() for entry in agent.all_verdicts]
+    for index, handoff in enumerate(agent.handoffs):
+        if handoff.verdict.lower() not in verdicts:
+            problem = unknown("verdict", handoff.verdict, verdicts) if verdicts else "it declares no `verdicts`"
+            yield ("handoffs", index, "verdict"), f"{agent.name} cannot give {handoff.verdict!r}: {problem}"
+        finding = {"verdict": handoff.verdict, "agent": agent.name}
+        for trigger in catalog.triggers:
+            woken = any(target.name == handoff.agent for target in catalog.agents_on(trigger))
+            if woken and FINDINGS in trigger.sources and all(_lets_through(rule, finding) for rule in trigger.filters):
+                kind = "threshold" if isinstance(trigger.condition, Threshold) else "schedule"
+                yield (
+                    ("handoffs", index, "agent"),
+                    f"{handoff.agent} would run twice per flag: this handoff wakes it, and so does the {kind} "
+                    f"{trigger.name} over `findings`; remove one, or set `enabled: false` on {handoff.agent}",
+                )
+
+
+def _lets_through(rule: Filter, finding: dict[str, str]) -> bool:
+    """False only where the filter is sure to drop such a finding."""
+    if rule.field not in finding or rule.op not in ("eq", "neq", "in"):
+        return True
+    wanted = {value.lower() for value in ((rule.value,) if isinstance(rule.value, str) else rule.value)}
+    return (finding[rule.field].lower() in wanted) != (rule.op == "neq")
+
+
+def _model_problems(agent: Agent, catalog: Catalog) -> Problems:
+    if problem := prompt_problem(agent):
+        yield ("prompt",), problem
+    named, model = agent.provider or catalog.provider, catalog.model_of(agent)
+    if named and named not in {provider.name for provider in catalog.providers}:
+        return
+    provider = catalog.provider_of(agent)
+    if agent.provider and not (agent.model or catalog.model):
+        yield ("provider",), "names a provider but no `model`"
+    if model is None or model == BUILTIN:
+        return
+    if provider is None:
+        yield ("model",), f"model {model!r} needs a `provider`; declare one under `providers` and name it"
+    elif (
+        agent.budget_usd is not None and provider.kind and not (provider.price or has_known_price(provider.kind, model))
+    ):
+        yield (
+            ("budget_usd",),
+            f"no price is known for model {model!r}, so the budget could not be kept; give provider {provider.name} "
+            "a `price: {input: ..., output: ...}` in dollars per million tokens",
+        )

@@ -1,0 +1,92 @@
+"""The `prefect-triage` command. Each command's module is imported only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Group, Parameter
+from cyclopts.exceptions import CycloptsError
+
+from ..catalog.errors import TriageError, UsageError
+from .output import warn
+
+COMMANDS: dict[str, list[tuple[str, str, str]]] = {
+    "Set up": [
+        ("init", "init:init", "Write a working catalog."),
+        ("check", "check:check", "Validate a catalog."),
+        ("presets", "presets:presets", "Print the built-in prompts."),
+        ("compile", "deploy:compile", "Write the deployments to prefect.yaml."),
+        ("deploy", "deploy:deploy", "Put the catalog on a Prefect server."),
+    ],
+    "Run": [
+        ("demo", "demo:demo", "Watch a generated shop with three faults."),
+        ("up", "up:up", "Run everything on this machine."),
+        ("serve", "serve:serve", "Accept events over HTTP."),
+        ("ingest", "ingest:ingest", "Load events from files."),
+        ("tick", "tick:tick", "Run a trigger now."),
+        ("rerun", "tick:rerun", "Run an agent again on an earlier run's input."),
+        ("replay", "replay:replay", "See what would have fired on past events."),
+    ],
+    "Respond": [
+        ("findings", "findings:findings", "List the incidents."),
+        ("show", "show:show", "Show one incident or run in full."),
+        ("runs", "runs:runs", "List the agents' runs."),
+        ("status", "status:status", "Say whether the watch can see."),
+        ("silence", "silence:silence", "Mute an entity for a time."),
+    ],
+    "Query": [
+        ("stats", "queries:stats", "Count events by a label."),
+        ("read", "queries:read", "Show events, rare and failing ones first."),
+        ("patterns", "queries:patterns", "Group lines by template."),
+        ("suspects", "queries:suspects", "Rank where a fault began."),
+        ("rejected", "ingest:rejected", "Show the lines that could not be read."),
+        ("mcp", "mcp:mcp", "Serve the tools and findings to an assistant."),
+    ],
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("prefect-triage")
+
+
+def build_app() -> App:
+    app = App(
+        name="prefect-triage",
+        help="Watch events, tell incidents from noise, and escalate each to a root-cause agent on Prefect.",
+        help_format="plaintext",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=order)
+        for position, (name, target, summary) in enumerate(commands):
+            app.command(f"{__package__}.{target}", name=name, help=summary, group=group, sort_key=position)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit code: 0, or what the command returns, 1 for a failure, 2 for a mistake in the command or catalog."""
+    try:
+        result = build_app()(list(arguments), exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        warn(str(error))
+        return UsageError.exit_code
+    except TriageError as error:
+        warn(str(error))
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    return result if isinstance(result, int) else 0
+
+
+def main() -> None:
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    sys.exit(code)
