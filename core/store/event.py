@@ -1,6 +1,9 @@
 """Events on their way in and out of the store. Times are seconds since the epoch, exact to the microsecond."""
 
+import re
 from dataclasses import dataclass, field
+
+EVENT_ID = re.compile(r"\bev\d{1,18}\b")
 
 
 @dataclass(slots=True)
@@ -39,3 +42,19 @@ class Rejection:
     line: int
     reason: str
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CursorMove:
+    """Stored with the events that were read between the two places, unless another process moved it first."""
+
+    before: str | None
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Appended:
+    accepted: int
+    duplicates: int
+    stale: bool = False
+    """The cursor had moved, so nothing was stored."""

@@ -1,0 +1,156 @@
+"""Events in memory: named columns, each built only when first asked for."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+V = TypeVar("V", bound=Hashable)
+
+MICROS = 1_000_000
+TIME, SERIAL, ARRIVAL, TEMPLATE, PRIMARY, TEXT = "time", "serial", "arrival", "template", "primary", "text"
+LABEL, NUMBER, DETAIL = "label:", "number:", "detail:"
+
+
+def to_micros(seconds: Sequence[float]) -> Ints:
+    """Infinite times become the earliest and the latest that fit."""
+    return np.rint(np.clip(np.asarray(seconds, np.float64), -4e12, 4e12) * MICROS).astype(np.int64)
+
+
+def codes_in(index: dict[V, int], values: Collection[V]) -> Ints:
+    """Each value's number in `index`, which gains those it lacks."""
+    for value in dict.fromkeys(values):
+        if value not in index:
+            index[value] = len(index)
+    return np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+
+
+def group(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's place among them. No key is negative."""
+    if len(keys) == 0 or keys.max() > 8 * len(keys) + 4096:
+        return np.unique(keys, return_inverse=True)
+    seen = np.zeros(int(keys.max()) + 1, np.bool_)
+    seen[keys] = True
+    distinct = np.flatnonzero(seen)
+    places = np.empty(len(seen), np.intp)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[keys]
+
+
+@dataclass(frozen=True, slots=True)
+class Coded(Generic[V]):
+    """Row i holds `values[codes[i]]`. `values[0]` is None, and some values may be unused."""
+
+    values: list[V | None]
+    codes: Ints
+
+    def __getitem__(self, rows: Ints) -> "Coded[V]":
+        return Coded(self.values, self.codes[rows])
+
+    def tolist(self) -> list[V | None]:
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+    def trimmed(self) -> "Coded[V]":
+        """Without unused values."""
+        used, places = group(np.append(self.codes, 0))
+        return Coded([self.values[code] for code in used.tolist()], places[:-1])
+
+
+def encode(values: Collection[V | None]) -> Coded[V]:
+    index: dict[V | None, int] = {None: 0}
+    codes = codes_in(index, values)
+    return Coded(list(index), codes)
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Strings that are too varied to code, read only for the rows that are wanted."""
+
+    read: Callable[[Ints], list[Any]]
+    rows: Ints
+
+    def __getitem__(self, rows: Ints) -> "Lines":
+        return Lines(self.read, self.rows[rows])
+
+    def tolist(self) -> list[Any]:
+        return self.read(self.rows)
+
+
+def is_lines(name: str) -> bool:
+    return name == TEXT or name.startswith(DETAIL)
+
+
+def is_coded(name: str) -> bool:
+    return name in (TEMPLATE, PRIMARY) or name.startswith(LABEL)
+
+
+def column_of(name: str, values: list[Any]) -> Any:
+    if is_lines(name):
+        return Lines(lambda rows: list(map(values.__getitem__, rows.tolist())), np.arange(len(values)))
+    if is_coded(name):
+        return encode(values)
+    if name.startswith(NUMBER):
+        numbers = np.array(values, np.float64)
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+    return np.array(values, np.int64)
+
+
+class Table:
+    """A column is an array, a `Coded` or `Lines`, as its name says. One that the table lacks is all None."""
+
+    def __init__(self, size: int, names: Collection[str], load: Callable[[str], Any]) -> None:
+        self.size, self.names, self._load = size, names, load
+        self._columns: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._columns:
+            self._columns[name] = self._load(name) if name in self.names else column_of(name, [None] * self.size)
+        return self._columns[name]
+
+    def take(self, rows: Ints) -> "Table":
+        return Table(len(rows), self.names, lambda name: self[name][rows])
+
+    def during(self, start: int, end: int) -> "Table":
+        """Of a table that is in order of time."""
+        first, last = np.searchsorted(self[TIME], (start, end)).tolist()
+        return self if last - first == self.size else self.take(np.arange(first, last))
+
+    def by_time(self) -> "Table":
+        return self.take(np.lexsort((self[SERIAL], self[TIME])))
+
+
+def concat(tables: Sequence[Table]) -> Table:
+    def load(name: str) -> Any:
+        parts = [table[name] for table in tables]
+        if is_lines(name):
+            return column_of(name, list(chain.from_iterable(part.tolist() for part in parts)))
+        if is_coded(name):
+            index: dict[str | None, int] = {None: 0}
+            codes = np.concatenate([codes_in(index, part.values)[part.codes] for part in parts])
+            return Coded(list(index), codes)
+        return np.concatenate(parts)
+
+    if len(tables) == 1:
+        return tables[0]
+    names = dict.fromkeys(name for table in tables for name in table.names)
+    return Table(sum(table.size for table in tables), names, load)
+
+
+def regrouped(tables: Iterable[Table], size: int) -> Iterable[Table]:
+    """The same rows in tables of about `size`: large enough for numpy to pay, small enough for memory."""
+    held: list[Table] = []
+    rows = 0
+    for table in tables:
+        held.append(table)
+        rows += table.size
+        if rows >= size:
+            yield concat(held)
+            held, rows = [], 0
+    if held:
+        yield concat(held)

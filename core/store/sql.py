@@ -1,0 +1,39 @@
+"""Plain SQL that reads the same on SQLite and PostgreSQL."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, TextClause, bindparam, text
+
+EVENTS_LOCK = "events"
+"""One lock for every writer of events, so that serial numbers commit in order."""
+
+_MOST_IDS = 10_000
+
+
+@lru_cache(maxsize=256)
+def _statement(sql: str) -> TextClause:
+    return text(sql).bindparams(bindparam("ids", expanding=True)) if ":ids" in sql else text(sql)
+
+
+def run(connection: Connection, sql: str, **values: object) -> CursorResult[Any]:
+    return connection.execute(_statement(sql), values)
+
+
+def run_for(connection: Connection, sql: str, ids: Sequence[object], page: int = _MOST_IDS) -> Iterator[Any]:
+    """The rows of a query that says `IN :ids`, fetched for `page` ids at a time."""
+    for first in range(0, len(ids), page):
+        yield from run(connection, sql, ids=ids[first : first + page]).all()
+
+
+def insert(connection: Connection, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    if rows:
+        names = list(rows[0])
+        sql = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(f':{name}' for name in names)})"
+        connection.execute(_statement(sql), rows)
+
+
+def storable(value: str) -> str:
+    """PostgreSQL refuses NUL, and both refuse half a surrogate pair."""
+    return value.replace("\0", "\ufffd").encode(errors="replace").decode()

@@ -1,0 +1,65 @@
+"""Stores deliveries, and seals them into chunks and rollups once enough have come."""
+
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection
+
+from ...catalog.durations import DAY
+from .chunks import write_chunks
+from .columns import MICROS, TIME
+from .rollups import register, roll_up
+from .sql import run
+from .staging import Delivery, stage, staged, table_of
+
+SEAL_WEIGHT = 16_384
+"""Every query reads all that is staged, and every seal rewrites a little of the rollups. This balances the two."""
+
+
+def day_of(moment: float) -> int:
+    return int(moment // DAY)
+
+
+def store(
+    connection: Connection, state: Any, delivery: Delivery, now: float, wanted: Collection[tuple[str, str]]
+) -> None:
+    """`state` is the source's row, and `wanted` the rollups that the catalog needs."""
+    source, day, weight = state.source, day_of(now), state.staged_weight
+    if weight and day_of(state.last_arrival) != day:  # days are never mixed, so that each expires whole
+        seal(connection, source, day_of(state.last_arrival), wanted)
+        weight = 0
+    delivery.first_serial = state.mark + 1
+    weight += delivery.weight()
+    if weight < SEAL_WEIGHT:
+        stage(connection, source, day, delivery)
+    else:
+        seal(connection, source, day, wanted, delivery)
+        weight = 0
+    first_at, last_at = min(delivery.columns[TIME]) / MICROS, max(delivery.columns[TIME]) / MICROS
+    run(
+        connection,
+        "UPDATE sources SET last_arrival = :now, accepted = accepted + :size, last_serial = :last_serial,"
+        " first_at = :first_at, last_at = :last_at, columns = :columns, staged_weight = :weight WHERE source = :source",
+        source=source,
+        now=now,
+        size=delivery.size,
+        last_serial=state.mark + delivery.size,
+        first_at=first_at if state.first_at is None else min(first_at, state.first_at),
+        last_at=last_at if state.last_at is None else max(last_at, state.last_at),
+        columns=orjson.dumps(sorted({*orjson.loads(state.columns), *delivery.columns})).decode(),
+        weight=weight,
+    )
+
+
+def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple[str, str]], *more: Delivery) -> None:
+    """Moves what is staged, and `more`, into chunks and every rollup of the source."""
+    if not (deliveries := [*staged(connection, source), *more]):
+        return
+    table = table_of(deliveries)
+    run(connection, "DELETE FROM staged WHERE source = :source", source=source)
+    run(connection, "UPDATE sources SET staged_weight = 0 WHERE source = :source", source=source)
+    for rollup in register(connection, wanted, day).values():
+        if rollup.source == source:
+            roll_up(connection, rollup, day, table)
+    write_chunks(connection, source, day, table)

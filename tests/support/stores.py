@@ -1,0 +1,43 @@
+"""Event stores for tests, and batches from plain dicts."""
+
+from pathlib import Path
+
+from prefect_triage.catalog.schema import Catalog
+from prefect_triage.core.store.database import Database, database_url
+from prefect_triage.core.store.event import Batch
+from prefect_triage.core.store.events import EventStore
+
+T0 = 1_772_409_600.0
+"""A midnight, UTC."""
+
+
+def catalog_with(*triggers, primary="service", **top):
+    labels = [{"name": primary, "primary": True}]
+    sources = [{"name": name, "connector": "webhook", "config": {"labels": labels}} for name in ("web", "jobs")]
+    watches = [
+        {"name": f"watch-{number}", "sources": ["web", "jobs"], "condition": {"every": "10m"}, **trigger}
+        for number, trigger in enumerate(triggers)
+    ]
+    return Catalog.model_validate({"name": "shop", "sources": sources, "triggers": watches, **top})
+
+
+def open_database(url, project="shop"):
+    return Database(database_url(url, Path()), project)
+
+
+def open_store(url, catalog=None):
+    return EventStore(open_database(url), catalog or catalog_with())
+
+
+def batch_of(events):
+    """Each event has `at`, and maybe `text` and `id`. Other strings are labels, and other floats are numbers."""
+    fields = {name: type(value) for event in events for name, value in event.items() if value is not None}
+    for name in ("at", "text", "id"):
+        fields.pop(name, None)
+
+    def columns(kind):
+        return {name: [event.get(name) for event in events] for name in fields if fields[name] is kind}
+
+    ids = [event.get("id") for event in events]
+    times, texts = [event["at"] for event in events], [event.get("text", "done") for event in events]
+    return Batch(times, texts, columns(str), columns(float), ids=ids if any(ids) else None)
