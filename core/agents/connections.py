@@ -1,7 +1,8 @@
 """How to reach a model or an MCP server, with every reference resolved. Imports no client."""
 
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from ...catalog.agents import McpServer, Price, Provider
 from ...catalog.errors import UsageError
 from ...catalog.references import Resolver
+from ..text.masking import is_secret_name
+
+_TOKEN = re.compile(r"(?=.*\d)[\w+=-]{16,}")
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,15 @@ class McpConnection:
     """Where `command` starts."""
 
     def secrets(self) -> list[str]:
-        # A server may echo the token of `Bearer TOKEN` without its scheme.
-        tokens = [value.split()[-1] for value in self.headers.values() if value.strip()]
-        return [*tokens, *self.env.values(), *_in_url(self.url)]
+        arguments = [("", word.rpartition("=")[2]) for word in self.command or ()]
+        return [*_secret_values([*self.headers.items(), *self.env.items(), *arguments]), *_in_url(self.url)]
+
+
+def _secret_values(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Not every header or variable is secret, and masking `checkout` would spoil a finding about it."""
+    # A server may echo the token of `Bearer TOKEN` without its scheme.
+    last_words = ((name, value.split()[-1]) for name, value in pairs if value.strip())
+    return [word for name, word in last_words if is_secret_name(name) or _TOKEN.fullmatch(word)]
 
 
 def _in_url(url: str | None) -> list[str]:
@@ -51,7 +61,8 @@ def _in_url(url: str | None) -> list[str]:
     except ValueError:
         return [url or ""]
     password = parts.password or parts.username or ""
-    return [password, unquote(password), *(value for _, value in parse_qsl(parts.query))]
+    segments = [("", segment) for segment in parts.path.split("/")]
+    return [password, unquote(password), *_secret_values([*parse_qsl(parts.query), *segments])]
 
 
 def model_connection(provider: Provider, model: str, resolve: Resolver) -> ModelConnection:

@@ -1,0 +1,24 @@
+"""Anthropic's Messages API. Imported only by a run that uses it."""
+
+import httpx2
+from anthropic import AsyncAnthropic
+from pydantic_ai.models import Model
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+
+VENDOR_URL = "https://api.anthropic.com"
+
+
+def build_model(name: str, base_url: str | None, api_key: str, http: httpx2.AsyncClient) -> Model:
+    client = AsyncAnthropic(
+        # The SDK adds `/v1` itself, where OpenAI's expects it to be given.
+        base_url=(base_url or VENDOR_URL).rstrip("/").removesuffix("/v1"),
+        api_key=api_key,
+        http_client=http,
+        timeout=http.timeout,
+        max_retries=0,
+        open_telemetry=False,
+    )
+    # The SDK takes ANTHROPIC_CUSTOM_HEADERS from the environment, and has no argument against it.
+    client._custom_headers = {}  # pyright: ignore[reportPrivateUsage]
+    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client))
