@@ -1,8 +1,8 @@
 """Events in memory: named columns, each built only when first asked for."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 V = TypeVar("V", bound=Hashable)
 
 MICROS = 1_000_000
+JOINED_AT_ONCE = 16
 TIME, SERIAL, ARRIVAL, TEMPLATE, PRIMARY, TEXT = "time", "serial", "arrival", "template", "primary", "text"
 LABEL, NUMBER, DETAIL = "label:", "number:", "detail:"
 
@@ -142,15 +143,8 @@ def concat(tables: Sequence[Table]) -> Table:
     return Table(sum(table.size for table in tables), names, load)
 
 
-def regrouped(tables: Iterable[Table], size: int) -> Iterable[Table]:
-    """The same rows in tables of about `size`: large enough for numpy to pay, small enough for memory."""
-    held: list[Table] = []
-    rows = 0
-    for table in tables:
-        held.append(table)
-        rows += table.size
-        if rows >= size:
-            yield concat(held)
-            held, rows = [], 0
-    if held:
+def regrouped(tables: Iterable[Table]) -> Iterator[Table]:
+    """The same rows in tables that are large enough for numpy to pay, and small enough for memory."""
+    rest = iter(tables)
+    while held := list(islice(rest, JOINED_AT_ONCE)):
         yield concat(held)

@@ -18,8 +18,8 @@ VALUES_PER_ENTITY = 4
 
 def uncrowded(cells: Cells, kind: Kind) -> Cells:
     """Cell for cell, with crowded entities and values renamed. Cells that now coincide are not yet summed."""
-    if len(cells.entities) > MOST_ENTITIES and len(group(cells.entity)[0]) > MOST_ENTITIES:
-        cells = replace(cells, entities=[CROWDED], entity=np.zeros_like(cells.entity))
+    if len(cells.entities) > MOST_ENTITIES:
+        cells = _busiest_entities(cells)
     if len(cells.facets) <= MOST_VALUES[kind]:
         return cells
     names: dict[str, int] = {}
@@ -53,6 +53,18 @@ def uncrowded_buckets(cells: Cells, kind: Kind) -> Cells:
 def crowded_names(cells: Cells) -> list[str]:
     """`CROWDED` itself is among them when entities were folded."""
     return [name for name, value in cells.facets if value == CROWDED] + [CROWDED] * (CROWDED in cells.entities)
+
+
+def _busiest_entities(cells: Cells) -> Cells:
+    """Keeps at most a third of the limit, so that a flood of one-off names does not hide the real ones."""
+    events = np.bincount(cells.entity, cells.count)
+    if np.count_nonzero(events) <= MOST_ENTITIES:
+        return cells
+    busiest = np.flatnonzero(events > np.sort(events)[-1 - MOST_ENTITIES // 3])
+    names = {CROWDED: 0}
+    renamed = np.zeros(len(events), np.int32)
+    renamed[busiest] = codes_in(names, [cells.entities[code] for code in busiest.tolist()])
+    return replace(cells, entities=list(names), entity=renamed[cells.entity])
 
 
 def _to_fold(entity: Ints, facet: Ints, marker: int, most: int) -> Mask:

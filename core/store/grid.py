@@ -13,7 +13,7 @@ from ...catalog.sources import WHOLE_SOURCE
 from ..signals.signal import Entity
 from .cells import Cells, Facet, Kind, add_values, no_values
 from .columns import Floats, Ints, codes_in, group
-from .crowding import CROWDED, uncrowded
+from .crowding import CROWDED, MOST_ENTITIES, uncrowded
 from .frame import parse_entity
 
 __all__ = ["CROWDED", "Grid", "Series"]
@@ -64,7 +64,10 @@ class Family:
         self._width = len(facets)
         self._keys = self._distinct_keys(len(entities))
         entity, facet = np.divmod(self._keys, max(self._width, 1))
-        pairs = uncrowded(Cells(list(entities), list(facets), self._keys, entity, facet, self._keys, None), kind)
+        pairs = Cells(
+            list(entities), list(facets), self._keys, entity, facet, self._shares(entity, len(entities)), None
+        )
+        pairs = uncrowded(pairs, kind)
         self._rows, self.series = _name_rows(source, kind, pairs) if self._parts else (self._keys, [])
         self._space = len(entities) * self._width
 
@@ -81,6 +84,14 @@ class Family:
             np.add.at(count.reshape(-1), places, part.count.astype(np.int32))
             if part.values is not None:
                 add_values(values, places, part.values)
+
+    def _shares(self, entity: Ints, entities: int) -> Ints:
+        """For each pair, a count such that an entity's pairs add up to its events. Only a crowd needs them."""
+        shares = np.zeros(len(entity), np.int64)
+        if entities > MOST_ENTITIES:
+            for part in self._parts:
+                np.add.at(shares, entity.searchsorted(part.entity), part.count.astype(np.int64))
+        return shares
 
     def _keys_of(self, part: Cells) -> Ints:
         return part.entity.astype(np.int64) * self._width + part.facet

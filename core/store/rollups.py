@@ -4,7 +4,7 @@ The database holds the definitions, so a process that still runs an older catalo
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from ...catalog.durations import HOUR, MINUTE
 from ...catalog.schema import Catalog
 from ...catalog.sources import WHOLE_SOURCE
 from ...catalog.triggers import Filter
-from .cells import KINDS, cells_of
+from .cells import KINDS, Cells, cells_of
 from .chunks import ChunkReader
 from .columns import ARRIVAL, MICROS, SERIAL, TIME, Table, regrouped
 from .database import Database
@@ -90,38 +90,45 @@ def register(connection: Connection, wanted: Collection[tuple[str, str]], day: i
     return all_rollups(connection)
 
 
-def roll_up(connection: Connection, rollup: Any, day: int, table: Table) -> None:
+def rolled_up(rollup: Any, table: Table) -> Iterator[tuple[Shelf, Cells]]:
+    """What these events add to a rollup."""
     key, rules = orjson.loads(rollup.definition)
     filters = [Filter(field=field, op=op, value=value) for field, op, value in rules]
     frame = Frame(rollup.source, table, key).where(filters)
     if not len(frame):
         return
-    serial, minutes = int(table[SERIAL].max()), frame.table[TIME] // (MINUTE * MICROS)
+    minutes = frame.table[TIME] // (MINUTE * MICROS)
     for kind in KINDS:
         if cells := cells_of(frame, kind, minutes):
             cells = cells.summed()
-            write_segments(connection, Shelf(rollup.id, kind, MINUTE), day, serial, cells)
-            hourly = replace(cells, bucket=cells.bucket // (HOUR // MINUTE)).summed()
-            write_segments(connection, Shelf(rollup.id, kind, HOUR), day, serial, hourly)
+            yield Shelf(rollup.id, kind, MINUTE), cells
+            yield Shelf(rollup.id, kind, HOUR), replace(cells, bucket=cells.bucket // (HOUR // MINUTE)).summed()
     if ARRIVAL in table.names and (late := cells_of(frame, "lag", frame.table[ARRIVAL] // MINUTE)):
-        write_segments(connection, Shelf(rollup.id, "lag", MINUTE), day, serial, late.summed())
+        yield Shelf(rollup.id, "lag", MINUTE), late.summed()
 
 
 def build(db: Database, name: tuple[str, str]) -> None:
-    """Rolls up the events that were sealed before this rollup existed. Several processes may share the work."""
+    """Rolls up the events that were sealed before this rollup existed, holding the lock only to write each step."""
     while True:
-        with db.write(EVENTS_LOCK) as connection:
+        with db.read() as connection:
             rollup = all_rollups(connection).get(name)
             if rollup is None or rollup.built_to >= rollup.backlog_to:
                 return
-            first, last = rollup.built_to + 1, min(rollup.built_to + BUILD_STEP, rollup.backlog_to)
-            reader = ChunkReader(db, connection)
-            by_day: dict[int, list[int]] = defaultdict(list)
-            for chunk in reader.numbered(first, last):
-                if chunk.source == rollup.source:
-                    by_day[chunk.day].append(chunk.id)
-            for day, ids in by_day.items():
-                due = (t.take(np.flatnonzero((t[SERIAL] >= first) & (t[SERIAL] <= last))) for t in reader.tables(ids))
-                for table in regrouped(due, 65_536):
-                    roll_up(connection, rollup, day, table)
-            run(connection, "UPDATE rollups SET built_to = :last WHERE id = :id", last=last, id=rollup.id)
+            last = min(rollup.built_to + BUILD_STEP, rollup.backlog_to)
+            step = list(_backlog(ChunkReader(db, connection), rollup, rollup.built_to + 1, last))
+        with db.write(EVENTS_LOCK) as connection:
+            sql = "UPDATE rollups SET built_to = :last WHERE id = :id AND built_to = :before"
+            if run(connection, sql, last=last, id=rollup.id, before=rollup.built_to).rowcount:  # or another did it
+                for day, shelf, cells in step:
+                    write_segments(connection, shelf, day, last, cells)
+
+
+def _backlog(reader: ChunkReader, rollup: Any, first: int, last: int) -> Iterator[tuple[int, Shelf, Cells]]:
+    by_day: dict[int, list[int]] = defaultdict(list)
+    for chunk in reader.numbered(first, last):
+        if chunk.source == rollup.source:
+            by_day[chunk.day].append(chunk.id)
+    for day, ids in by_day.items():
+        due = (t.take(np.flatnonzero((t[SERIAL] >= first) & (t[SERIAL] <= last))) for t in reader.tables(ids))
+        for table in regrouped(due):
+            yield from ((day, shelf, cells) for shelf, cells in rolled_up(rollup, table))

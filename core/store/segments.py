@@ -33,7 +33,7 @@ class Shelf(NamedTuple):
 
 
 def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, cells: Cells) -> None:
-    """Adds summed cells, which hold events up to `serial`."""
+    """Adds summed cells. `serial` is that of one of their events, and names the run."""
     micros, place = shelf.step * MICROS, {**shelf._asdict(), "day": day}
     near = run(
         connection,

@@ -25,7 +25,8 @@ from .spans import Spans
 from .sql import run
 from .staging import staged, table_of
 
-SCANNED_AT_ONCE = 65_536
+WORTH_SUMMING = 20_000
+"""Cells from raw events are summed at once when there are this many, so that a long scan stays small."""
 
 
 class Caches:
@@ -167,9 +168,10 @@ class SourceView:
         def located(table: Table) -> Table:
             inside, columns = spans.locate(table[TIME])
             part = table if len(columns) == table.size else table.take(np.flatnonzero(inside))
-            placed = Table(part.size, [*part.names, "column"], lambda name: columns if name == "column" else part[name])
-            return self.frame(placed).table
+            return Table(part.size, [*part.names, "column"], lambda name: columns if name == "column" else part[name])
 
-        for table in regrouped((part for part in map(located, tables) if part.size), SCANNED_AT_ONCE):
+        # Filtering chunk by chunk first spares the other columns of those where nothing passes.
+        passed = (self.frame(located(table)).table for table in tables)
+        for table in regrouped(part for part in passed if part.size):
             if cells := cells_of(Frame(self.source, table, self.key), kind, table["column"], only):
-                yield cells.summed() if table.size >= SCANNED_AT_ONCE else cells
+                yield cells.summed() if len(cells) >= WORTH_SUMMING else cells

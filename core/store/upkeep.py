@@ -74,6 +74,19 @@ def _expire(db: Database, keep_from: dict[str, int]) -> None:
                 deleted = run(connection, sql, **keep_from).rowcount
     with db.write(EVENTS_LOCK) as connection:
         _shrink_extents(connection)
+    while db.is_sqlite and _give_back_space(db):
+        pass
+
+
+def _give_back_space(db: Database) -> bool:
+    """A day's worth of free pages is soon filled again. Much more, as after `retention` was cut, shrinks the file."""
+    with db.write(EVENTS_LOCK) as connection:
+        free, pages = (run(connection, f"PRAGMA {count}").scalar_one() for count in ("freelist_count", "page_count"))
+        if free * 4 <= pages:
+            return False
+        for _ in range(min(free, DELETED_AT_ONCE)):
+            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()  # Python runs one step of it at a time
+        return run(connection, "PRAGMA freelist_count").scalar_one() < free
 
 
 def _shrink_extents(connection: Connection) -> None:

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from ...catalog.durations import DAY
 from .chunks import write_chunks
 from .columns import MICROS, TIME
-from .rollups import register, roll_up
+from .rollups import register, rolled_up
+from .segments import write_segments
 from .sql import run
 from .staging import Delivery, stage, staged, table_of
 
@@ -61,5 +62,6 @@ def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple
     run(connection, "UPDATE sources SET staged_weight = 0 WHERE source = :source", source=source)
     for rollup in register(connection, wanted, day).values():
         if rollup.source == source:
-            roll_up(connection, rollup, day, table)
+            for shelf, cells in rolled_up(rollup, table):
+                write_segments(connection, shelf, day, deliveries[-1].first_serial, cells)
     write_chunks(connection, source, day, table)

@@ -1,6 +1,6 @@
 import pytest
 
-from prefect_triage.core.store import chunks, rollups, segments, snapshot, upkeep, writer
+from prefect_triage.core.store import chunks, columns, rollups, segments, snapshot, upkeep, writer
 from prefect_triage.core.store.events import EventStore
 from support.stores import catalog_with, open_database
 
@@ -26,4 +26,5 @@ def tiny(monkeypatch):
     monkeypatch.setattr(chunks, "PAGE", 3)
     monkeypatch.setattr(segments, "SEGMENT_WEIGHT", 4)
     monkeypatch.setattr(rollups, "BUILD_STEP", 25)
-    monkeypatch.setattr(snapshot, "SCANNED_AT_ONCE", 16)
+    monkeypatch.setattr(snapshot, "WORTH_SUMMING", 16)
+    monkeypatch.setattr(columns, "JOINED_AT_ONCE", 3)
