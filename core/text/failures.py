@@ -17,7 +17,7 @@ def _vocabulary(words: str) -> frozenset[str]:
 _FAILING_WORDS = _vocabulary("""
     abend aborted backoff broken corrupt corrupted crash crashed crashing crashloop crit critical dead deadlock degraded
     down emerg emergency err error errored evicted exceeded exception exhausted fail failed failing failure fatal fault
-    faulted firing ko late lost nok oom oomkilled panic refused segfault severe stalled stuck timedout timeout
+    faulted firing ko late lost nok oom oomkilled panic refused segfault severe slow stalled stuck timedout timeout
     unavailable unhealthy unreachable unresponsive unschedulable unsuccessful
 """)
 _FAILING_PAIRS = _vocabulary("""
@@ -30,18 +30,34 @@ _STATE_LABELS = _vocabulary("""
     alertstate code conclusion condition event health level levelname loglevel lvl outcome phase priority rc reason
     response result severity sev state status statuscode type verdict
 """)
+_RESULT_LABELS = _vocabulary("conclusion outcome phase result state status statuscode verdict")
+_UNFINISHED = _vocabulary("""
+    awaitingretry canceled cancelled cancelling created inprogress paused pending queued requested retrying running
+    scheduled skipped started starting submitted waiting
+""")
 _HTTP_LABELS = _vocabulary("code http rc resp response result sc status statuscode")
 _OUTCOME_LABELS = _vocabulary("healthy ok passed ready succeeded success successful up")
 _FAULT_LABELS = _vocabulary("err error errored exception failed failure")
 _LEVEL_LABELS = _vocabulary("level levelname loglevel lvl severity sev")
 _NOTHING = _vocabulary("- 0 false n/a nil no none null ok success")
 _SERVER_ERROR = re.compile(r"5(?:\d\d|xx)\b", re.IGNORECASE)
+_CLIENT_ERROR = re.compile(r"4(?:\d\d|xx)\b", re.IGNORECASE)
 _GRPC_SERVER_ERRORS = _vocabulary("2 4 8 12 13 14 15 unknown internal unimplemented")
 
 _CHANGE_WORDS = _vocabulary("""
     config configured created deploy deployed deploying deployment killing migrated migration pulled reboot rebooted
     release released reload reloaded restart restarted restarting rollback rollout scaled scaling upgrade upgraded
 """)
+
+_CRASH = re.compile(r"crash|back ?off|oom|out of memory|segfault")
+_RESTART = re.compile(r"^(?:re ?)?(?:start|started|starting|boot|booted)$|\brestart")
+_ROLLOUT = re.compile(r"killing|scal(?:ing|ed)|roll ?out|rolling|deploy|graceful|sigterm")
+_START_UP_LINE = re.compile(
+    r"\b(?:restart(?:ed|ing)|listening on|booting|starting up|start-?up complete"
+    r"|start(?:ed|ing) (?:the )?(?:server|service|application|container|daemon)"
+    r"|(?:server|service|application|container|daemon) (?:is )?start(?:ed|ing))\b",
+    re.IGNORECASE,
+)
 
 _CALM_LEVELS = "trace|debug|dbg|info|inf|notice"
 _FAILING_LEVELS = "error|err|erro|fatal|crit|critical|severe|panic|emerg|alert"
@@ -54,11 +70,11 @@ _FAILING_TEXT = re.compile(
     r"""
     (?<![\w/.-])(?<!\bno\ )(?<!\b0\ )(?<!without\ )
     (?: error | fatal | panic | exception | traceback | fail(?:ed|ure|ing|s) | crash(?:ed|ing)? | segfault | refused
-      | timed\ out | (?<!with\ )timeout(?!\ (?:is|set|of|to)\b) | unreachable | unavailable | unhealthy | deadlock(?:ed)?
-      | corrupt(?:ed)? | exhausted | evicted | aborted | oom | back-?off(?=\ (?:restarting|pulling)) | cannot | can't
-      | could\ not | couldn't | unable\ to | out\ of\ memory | no\ space\ left | permission\ denied | broken\ pipe
-      | connection\ (?:reset|lost) | (?:deadline|quota)\ exceeded | segmentation\ fault | too\ many\ (?:open|conn|clients)\w*
-      | (?:certificate|cert)\ (?:has\ )?expired | bad\ gateway
+      | timed\ out | (?<!with\ )timeout(?!\ (?:is|set|of|to)\b) | unreachable | unavailable | unhealthy
+      | deadlock(?:ed)? | corrupt(?:ed)? | exhausted | evicted | aborted | oom | back-?off(?=\ (?:restarting|pulling))
+      | cannot | can't | could\ not | couldn't | unable\ to | out\ of\ memory | no\ space\ left | permission\ denied
+      | broken\ pipe | connection\ (?:reset|lost) | (?:deadline|quota)\ exceeded | segmentation\ fault
+      | too\ many\ (?:open|conn|clients)\w* | (?:certificate|cert)\ (?:has\ )?expired | bad\ gateway
     )
     (?![\w/-] | \.\w | "?\s*[=:]\s*"?(?:0|false|null|nil|none|<nil>|"")(?![\w.]) | =[\d<])
     | (?-i: [a-z](?:Error|Exception)\b(?![=/]) | \bE(?:CONN[A-Z]+|TIMEDOUT|NOSPC|NOMEM|PIPE)\b | OOMKilled | BackOff\b
@@ -116,6 +132,37 @@ def is_change(label: str, value: str) -> bool:
     if about & (_STATE_LABELS | {"action", "kind", "source", "text"}):
         return any(word.removesuffix("s") in _CHANGE_WORDS for word in words_of(value))
     return False
+
+
+def tells_result(label: str) -> bool:
+    """Whether a label says how a piece of work ended, so that its other values are successes. A log level does not."""
+    return not _RESULT_LABELS.isdisjoint(words_of(label)) or label.lower().removeprefix("is_") in _OUTCOME_LABELS
+
+
+def is_unfinished(value: str) -> bool:
+    """Neither a success nor a failure, such as `queued` or `Cancelled`."""
+    return "".join(words_of(value)) in _UNFINISHED
+
+
+def is_client_error(label: str, value: str) -> bool:
+    return not _HTTP_LABELS.isdisjoint(words_of(label)) and _CLIENT_ERROR.match(value) is not None
+
+
+def is_crash(label: str, value: str) -> bool:
+    spelled = " ".join(words_of(value))
+    return is_failure(label, value) and "image" not in spelled and _CRASH.search(spelled) is not None
+
+
+def is_start(label: str, value: str) -> bool:
+    """A process came up. With `label` empty, `value` is a log line."""
+    if not label:
+        return _START_UP_LINE.search(value[:_READ]) is not None
+    return label.lower() in ("reason", "event", "action") and _RESTART.search(" ".join(words_of(value))) is not None
+
+
+def is_rollout(value: str) -> bool:
+    """A label's value or a line that shows a process being replaced on purpose."""
+    return _ROLLOUT.search(" ".join(words_of(value))) is not None
 
 
 class Vocabulary:

@@ -1,0 +1,59 @@
+"""What a measurement's name says about how to judge it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..text.failures import words_of
+
+_PERCENT = {"pct", "perc", "percent", "percentage", "util", "utilisation", "utilization"}
+_FRACTION = {"fraction", "ratio"}
+_STORES = {
+    *("capacity", "disk", "filesystem", "fs", "full", "heap", "inode", "inodes", "mem", "memory", "pool", "pvc"),
+    *("quota", "ram", "space", "storage", "swap", "used", "usage", "volume", "fd", "fds", "connections"),
+}
+_FLOWS = {"cpu", "gpu", "io", "busy", "load", "net", "network", "bandwidth", "hit", "read", "write", "idle"}
+_ROOM = {"avail", "available", "free", "headroom", "left", "remaining"}
+_GOOD = {"apdex", "availability", "health", "healthy", "hit", "ok", "ready", "success", "successful", "up", "uptime"}
+_DELAYS = {"age", "delay", "duration", "elapsed", "lag", "latency", "ms", "p50", "p90", "p95", "p99", "rtt", "wait"}
+_BAD = {"backlog", "dropped", "error", "errors", "failed", "failures", "heap", "mem", "memory", "queue", "rss"}
+_TRAFFIC = {"ops", "orders", "qps", "requests", "rps", "sessions", "throughput", "tps", "users", "visits"}
+_TOTALS = {"total", "uptime"}
+
+
+@dataclass(frozen=True, slots=True)
+class Gauge:
+    limit: float | None = None
+    """It is judged by the time left until it gets here."""
+    worse: int = 0
+    """1 if only a rise matters, -1 if only a fall does."""
+    full_scale: float | None = None
+    """100 for a percentage, 1 for a fraction."""
+    least_change: float = 0.1
+    """A smaller change, as a share of the usual level, is of no interest however rare."""
+    counts_restarts: bool = False
+    is_traffic: bool = False
+    """More of it is worth a look, but is no incident."""
+
+
+@lru_cache(maxsize=4096)
+def gauge_named(name: str, limit: float | None = None) -> Gauge:
+    """`limit` is the team's own, which outranks the name. A limit of 0 is approached from above."""
+    words = set(words_of(name)) | set(name.lower().split("_"))
+    scale = 100.0 if words & _PERCENT or "%" in name else 1.0 if words & _FRACTION else None
+    if limit is not None:
+        return Gauge(limit, 1 if limit > 0 else -1, scale)
+    if words & {"restart", "restarts"}:
+        return Gauge(counts_restarts=True)
+    if words & _ROOM and not words & _FLOWS and (scale or words & (_STORES | {"bytes", "gb", "gib", "mb", "mib"})):
+        return Gauge(0.0, -1, scale)
+    if scale and words & _STORES and not words & (_FLOWS | _GOOD | {"error", "errors"}):
+        return Gauge(scale, 1, scale)
+    if words & _DELAYS:
+        return Gauge(worse=1, least_change=0.5)
+    if words & _TOTALS and not scale:
+        return Gauge(worse=1)
+    if words & (_GOOD | _ROOM | {"idle"}):
+        return Gauge(worse=-1, full_scale=scale, least_change=0.01 if scale else 0.1)
+    if words & _BAD:
+        return Gauge(worse=1, full_scale=scale)
+    return Gauge(full_scale=scale, is_traffic=bool(words & _TRAFFIC))

@@ -1,0 +1,40 @@
+"""Too few runs for statistics on shares: the latest ones all failed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Floats
+from .timeline import DAY, HOUR
+from .tracks import SEVERAL, Watch
+
+_UNLIKELY = 1.5e-3
+_UNLIKELY_FOR_SCHEDULED = 2e-2
+_SELDOM = 12 * HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    scheduled: bool
+    """They run unattended: no one has seen a failure as they would a red build, and it stands until a run succeeds."""
+
+
+def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs) -> int | None:
+    """The first bucket of the failures since the last success, if chance does not explain them."""
+    timeline, passed = watch.timeline, finished - failed
+    first = int(np.flatnonzero(passed)[-1]) if passed.any() else 0
+    # Order within a bucket is lost. Failures beside a success count where they are too many to be strays.
+    if passed[first] and failed[first] < max(SEVERAL, passed[first] / 2 if runs.scheduled else 3 * passed[first]):
+        first += 1
+    failing = first + np.flatnonzero(failed[first:])
+    if not len(failing):
+        return None
+    first, streak = int(failing[0]), failed[failing].sum()
+    last, earlier = timeline.ends[failing[-1]], finished[:first].sum()
+    chance = ((failed[:first].sum() + 0.5) / (earlier + 5)) ** (streak / watch.strictness)
+    if runs.scheduled:
+        pause = (last - timeline.ends[(finished > 0).argmax()]) / max(finished.sum() - 1, 1)
+        alone_is_enough = not passed.any() or pause >= _SELDOM
+        counts = alone_is_enough or (streak >= 2 and chance <= _UNLIKELY_FOR_SCHEDULED) or streak >= 2 * SEVERAL
+        return first if counts and timeline.end - last < 2 * DAY else None
+    return first if streak >= SEVERAL and chance <= _UNLIKELY else None

@@ -1,0 +1,134 @@
+"""Which of a source's series feed which detector."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+
+from ..signals.arrays import Floats, Ints
+from ..signals.gauges import Gauge, gauge_named
+from ..signals.signal import Entity
+from ..signals.tracks import Track
+from ..store.grid import CROWDED, Series
+from ..text import failures
+from ..text.failures import Vocabulary
+
+_METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
+"""Where a measurement is only called `value`, one of these labels says what it is."""
+LINES = ""
+"""In place of a label's name: failures that show in the words of a line."""
+
+
+class Roles:
+    """What a label's value or a template means to the detectors."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.of = cache(self._of)
+
+    def matters(self, kind: str, name: str, value: str) -> bool:
+        return value != CROWDED and (kind in ("events", "number") or bool(self.of(kind, name, value)))
+
+    def _of(self, kind: str, name: str, value: str) -> frozenset[str]:
+        words, is_label = self._vocabulary, kind == "label"
+        failing = words.is_failure(name, value) if is_label else words.looks_failing(value)
+        excused = words.excuses(name, value)
+        holds = {
+            "failing": failing,
+            "crash": failing and is_label and failures.is_crash(name, value),
+            "start": not excused and failures.is_start(name, value),
+            "rollout": failures.is_rollout(value) and (not is_label or failures.is_change(name, value)),
+            "refused": not failing and not excused and failures.is_client_error(name, value),
+            "result": is_label and failures.tells_result(name) and (failing or not failures.is_unfinished(value)),
+        }
+        return frozenset(role for role, held in holds.items() if held)
+
+
+@dataclass
+class Group:
+    """Rows of the history, each with the index of its entity."""
+
+    rows: list[int] = field(default_factory=list[int])
+    owners: list[int] = field(default_factory=list[int])
+
+    @cached_property
+    def _layers(self) -> list[tuple[Ints, Ints]]:
+        """Split so that no entity comes twice in a layer, which lets each be added in one step."""
+        rows, owners = np.array(self.rows, np.intp), np.array(self.owners, np.intp)
+        order = owners.argsort(kind="stable")
+        depth = np.arange(len(order)) - owners[order].searchsorted(owners[order])
+        by_depth = order[depth.argsort(kind="stable")]
+        return [(rows[part], owners[part]) for part in np.split(by_depth, np.bincount(depth).cumsum()[:-1])]
+
+    @cached_property
+    def by_owner(self) -> Mapping[int, list[int]]:
+        rows: dict[int, list[int]] = defaultdict(list)
+        for row, owner in zip(self.rows, self.owners, strict=True):
+            rows[owner].append(row)
+        return rows
+
+    def summed(self, count: Ints, entities: int) -> Floats:
+        sums = np.zeros((entities, count.shape[1]))
+        for rows, owners in self._layers:
+            sums[owners] += count[rows]
+        return sums
+
+
+@dataclass
+class Measurements:
+    rows: list[int] = field(default_factory=list[int])
+    tracks: list[Track] = field(default_factory=list[Track])
+    gauges: list[Gauge] = field(default_factory=list[Gauge])
+
+
+class Layout:
+    """One source's series, sorted by role."""
+
+    def __init__(self, source: str, series: Sequence[Series], roles: Roles, limits: Mapping[str, float]) -> None:
+        self.source, self.series = source, series
+        self.events = Group()
+        self.groups: dict[tuple[str, str], Group] = defaultdict(Group)
+        """By role and label."""
+        self.limited, self.ranged, self.restart_counters = Measurements(), Measurements(), Measurements()
+        owners: dict[Entity, int] = {}
+        for row, one in enumerate(series):
+            if one.source != source:
+                continue
+            owner = owners.setdefault(one.entity, len(owners))
+            if one.kind == "number":
+                self._add_measurement(row, one, limits)
+                continue
+            held = () if one.kind == "events" else roles.of(one.kind, one.name, one.value)
+            for group in [self.groups[role, one.name] for role in held] or [self.events]:
+                group.rows.append(row)
+                group.owners.append(owner)
+        self.groups = dict(self.groups)
+        self.entities = [Track(entity, source) for entity in owners]
+
+    def with_role(self, role: str) -> dict[str, Group]:
+        return {label: group for (held, label), group in self.groups.items() if held == role}
+
+    def tracks(self, rows: Iterable[int]) -> list[Track]:
+        chosen = (self.series[row] for row in rows)
+        return [Track(s.entity, s.source, f"{s.name}={s.value}" if s.name else s.value) for s in chosen]
+
+    def _add_measurement(self, row: int, series: Series, limits: Mapping[str, float]) -> None:
+        name, subject = measurement_names(series.name, series.value)
+        gauge = gauge_named(name, limits.get(name))
+        kind = self.restart_counters if gauge.counts_restarts else self.ranged if gauge.limit is None else self.limited
+        kind.rows.append(row)
+        kind.tracks.append(Track(series.entity, series.source, subject))
+        kind.gauges.append(gauge)
+
+
+def measurement_names(name: str, labels: str) -> tuple[str, str]:
+    """What is measured, and that with the labels of its series: `used_pct` and `used_pct{mountpoint=/var}`."""
+    pairs = labels.split(",") if labels else []
+    if name == "value":
+        for pair in (pair for label in _METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
+            pairs.remove(pair)
+            name = pair.partition("=")[2]
+            break
+    return name, f"{name}{{{','.join(pairs)}}}" if pairs else name

@@ -1,0 +1,164 @@
+"""Runs every detector that needs history over one source, for one window."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ...catalog.sources import WHOLE_SOURCE
+from ..signals import failing, loops, messages, silence
+from ..signals.alerts import firing
+from ..signals.arrays import Floats
+from ..signals.limits import filling
+from ..signals.ranges import out_of_range
+from ..signals.signal import Entity, Signal
+from ..signals.streaks import Runs
+from ..signals.timeline import HOUR
+from ..signals.tracks import SEVERAL, Counts, Readings, Track, Watch
+from ..text.inert import one_line
+from .survey_history import History
+from .survey_layout import LINES, Group, Layout, Measurements
+
+_ALERTS = ("alertmanager", "prometheus_alerts")
+_SPEAK_ONLY_OF_CHANGES = (*_ALERTS, "github", "kubernetes", "findings")
+_SCHEDULED = ("prefect",)
+_RESTART_BUCKETS = 4
+"""A rollout starts many processes within minutes; a loop goes on starting them."""
+
+
+@dataclass(frozen=True)
+class SourceSurvey:
+    watch: Watch
+    history: History
+    layout: Layout
+    connector: str
+    filtered: Collection[str]
+    """The labels on which the trigger's filters keep only failures."""
+
+    def faults(self) -> Iterator[Signal]:
+        """One signal for each entity that fails: the most telling of the ways in which it shows."""
+        if self.connector in _ALERTS:
+            for label, group in self.layout.with_role("failing").items():
+                if results := self.layout.groups.get(("result", label)):
+                    yield from firing(self.watch, Counts(self.layout.entities, self._sum(group), self._sum(results)))
+            return
+        loops_found, new_errors = list(self._crash_loops()), list(self._new_errors())
+        by_label: list[Signal] = []
+        by_lines: list[Signal] = []
+        for label, channel in self._channels():
+            (by_lines if label == LINES else by_label).extend(failing.failures(self.watch, channel))
+        chosen: dict[Entity, Signal] = {}
+        candidates = [
+            signal for found in (loops_found, by_label, new_errors, by_lines) for signal in _worst_first(found)
+        ]
+        # An incident keeps the name it was given, since a signal under a new name wakes the agent again.
+        for signal in sorted(candidates, key=lambda signal: (signal.kind != loops.KIND, not self._is_ongoing(signal))):
+            chosen.setdefault(signal.entity, signal)
+        telling = {s.entity: s.subject for s in _worst_first(new_errors)[::-1] if messages.says_much(s.subject)}
+        for entity, signal in chosen.items():
+            adds = entity in telling and signal.kind != messages.KIND and telling[entity][:40] not in signal.text
+            yield replace(signal, text=f"{signal.text}; {messages.mention(telling[entity])}") if adds else signal
+
+    def measurements(self) -> Iterator[Signal]:
+        for detect, chosen in ((filling, self.layout.limited), (out_of_range, self.layout.ranged)):
+            if chosen.rows:
+                yield from detect(self.watch, self._readings(chosen), chosen.gauges)
+
+    def absences(self, lags: Mapping[Entity, float]) -> list[Signal]:
+        if self.connector in _SPEAK_ONLY_OF_CHANGES or self.filtered:
+            return []
+        watch, timeline = self.watch, self.watch.timeline
+        # When what an entity sends is largely failures, its silence is good news.
+        failed = [self._sum(group).sum(axis=1) for group in self.layout.with_role("failing").values()]
+        rows = np.flatnonzero(np.max([*failed, np.zeros(len(self._events))], axis=0) <= self._events.sum(axis=1) / 3)
+        tracks, events = [self.layout.entities[row] for row in rows.tolist()], self._events[rows]
+        if not tracks:
+            return []
+        late = np.array([lags.get(track.entity, 0.0) for track in tracks])
+        total, always = events.sum(axis=0, keepdims=True), np.ones(len(timeline), np.bool_)
+        whole = ([self._whole], total, always, late.max(keepdims=True))
+        if silent := list(silence.silences(watch, *whole, whole_source=True)):
+            return silent
+        each = (tracks, events, silence.heard_buckets(timeline, total[0]), late)
+        drops = list(silence.drops(watch, *each))
+        if len(drops) >= max(SEVERAL, len(tracks) / 2) or watch.ongoing(silence.DROP, self._whole):
+            drops = list(silence.drops(watch, *whole))
+        return [*silence.silences(watch, *each), *drops]
+
+    @cached_property
+    def _events(self) -> Floats:
+        return self._sum(self.layout.events)
+
+    @property
+    def _whole(self) -> Track:
+        return Track(Entity(WHOLE_SOURCE, self.layout.source), self.layout.source)
+
+    def _is_ongoing(self, signal: Signal) -> bool:
+        return self.watch.ongoing(signal.kind, Track(signal.entity, signal.source, signal.subject)) is not None
+
+    def _sum(self, group: Group) -> Floats:
+        return group.summed(self.history.count, len(self.layout.entities))
+
+    def _channels(self) -> Iterator[tuple[str, failing.Channel]]:
+        for role in ("failing", "refused"):
+            for label, group in self.layout.with_role(role).items():
+                hits, results = self._sum(group), self.layout.groups.get(("result", label))
+                among = np.maximum(self._sum(results) if results else self._events, hits)
+                # A run's own state is the verdict; the errors it logs on the way may have been handled.
+                if label == LINES and self.connector in _SCHEDULED:
+                    continue
+                filtered = bool(self.filtered) if label == LINES else label in self.filtered
+                is_runs = results and role == "failing" and not filtered
+                channel = failing.Channel(
+                    Counts(self.layout.entities, hits, among),
+                    partial(self._name, group),
+                    Runs(scheduled=self.connector in _SCHEDULED) if is_runs else None,
+                    filtered,
+                    only_displacing=role == "refused",
+                )
+                yield (label if role == "failing" else f"{label} refused"), channel
+
+    def _name(self, group: Group, owner: int, first: int) -> str:
+        rows = group.by_owner[owner]
+        counts = self.history.count[rows, first:].sum(axis=1)
+        top = [self.layout.series[rows[i]] for i in np.argsort(-counts, kind="stable")[:3].tolist() if counts[i]]
+        if top[0].name == LINES:
+            return f'mostly "{one_line(top[0].value, 100)}"'
+        return one_line(f"{top[0].name}={', '.join(sorted(series.value for series in top))}", 100)
+
+    def _each_series(self, group: Group, within: float) -> Counts:
+        """The group's series that have had events lately."""
+        lately = self.history.count[group.rows, self.watch.timeline.last(within) :].any(axis=1)
+        rows, owners = np.array(group.rows)[lately], np.array(group.owners)[lately]
+        return Counts(self.layout.tracks(rows.tolist()), self.history.count[rows].astype(float), self._events[owners])
+
+    def _new_errors(self) -> Iterator[Signal]:
+        if (lines := self.layout.groups.get(("failing", LINES))) and self.connector not in _SCHEDULED:
+            yield from messages.new_errors(self.watch, self._each_series(lines, HOUR))
+
+    def _crash_loops(self) -> Iterator[Signal]:
+        if self.connector in _SCHEDULED:
+            return
+        for group in self.layout.with_role("crash").values():
+            yield from loops.crash_loops(self.watch, self._each_series(group, HOUR))
+        if self.layout.restart_counters.rows:
+            yield from loops.crash_loops(
+                self.watch, loops.counted_restarts(self._readings(self.layout.restart_counters))
+            )
+        rollouts = self.layout.with_role("rollout").values()
+        for group in self.layout.with_role("start").values():
+            starts = self._each_series(group, HOUR)
+            if starts.tracks and rollouts:
+                replaced = np.max([self._sum(rollout) for rollout in rollouts], axis=0)
+                owners = {track.entity: owner for owner, track in enumerate(self.layout.entities)}
+                starts.hits[:] = (starts.hits - replaced[[owners[track.entity] for track in starts.tracks]]).clip(0)
+            yield from loops.crash_loops(self.watch, starts, spread=_RESTART_BUCKETS)
+
+    def _readings(self, chosen: Measurements) -> Readings:
+        total, low, high = (values[chosen.rows] for values in self.history.values)
+        return Readings(chosen.tracks, self.history.count[chosen.rows].astype(float), total, low, high)
+
+
+def _worst_first(signals: list[Signal]) -> list[Signal]:
+    return sorted(signals, key=lambda signal: -signal.severity)
