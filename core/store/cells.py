@@ -122,7 +122,8 @@ def _families(frame: Frame, kind: Kind, only: str | None) -> list[tuple[str, Cod
 
 def _combined(frame: Frame, labels: Sequence[str]) -> Coded[str]:
     """Each event's values of these labels, as `a=b,c=d`."""
-    spelled, codes = [""], np.zeros(len(frame), np.intp)
+    spelled: list[str] = [""]
+    codes = np.zeros(len(frame), np.intp)
     for name in labels:
         column: Coded[str] = frame.table[LABEL + name]
         pairs, codes = group(codes * len(column.values) + column.codes)

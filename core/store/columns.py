@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,9 +26,10 @@ def to_micros(seconds: Sequence[float]) -> Ints:
 
 def codes_in(index: dict[V, int], values: Collection[V]) -> Ints:
     """Each value's number in `index`, which gains those it lacks."""
-    for value in dict.fromkeys(values):
-        if value not in index:
-            index[value] = len(index)
+    try:
+        return np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+    except KeyError:
+        index.update(zip([value for value in dict.fromkeys(values) if value not in index], count(len(index))))
     return np.fromiter(map(index.__getitem__, values), np.int32, len(values))
 
 
@@ -119,7 +120,8 @@ class Table:
 
     def during(self, start: int, end: int) -> "Table":
         """Of a table that is in order of time."""
-        first, last = np.searchsorted(self[TIME], (start, end)).tolist()
+        times: Ints = self[TIME]
+        first, last = times.searchsorted((start, end)).tolist()
         return self if last - first == self.size else self.take(np.arange(first, last))
 
     def by_time(self) -> "Table":

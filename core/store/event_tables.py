@@ -40,7 +40,7 @@ class SourceRow(SQLModel, table=True):
     first_at: float | None = _moment()
     last_at: float | None = _moment()
     columns: str
-    """A JSON list of every column that its events have had."""
+    """JSON: each column that its events have had, and the last day that one did."""
     staged_weight: int = _big()
 
 

@@ -38,6 +38,7 @@ class EventStore:
     def __init__(self, db: Database, catalog: Catalog) -> None:
         self._db, self._retention = db, catalog.retention
         self._primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
+        self._declared = {LABEL + label.name for source in catalog.sources for label in source.labels}
         self._wanted = wanted_by(catalog)
         self._caches = Caches()
         self.states = SourceStates(db)
@@ -71,6 +72,7 @@ class EventStore:
             if ids and len(new := claim(connection, day, ids)) < len(batch):
                 delivery = delivery.take(new)
             if delivery.size:
+                writer.drop_excess_labels(state, delivery, self._declared)
                 writer.store(connection, state, delivery, now, self._wanted)
         return Appended(delivery.size, len(batch) - delivery.size)
 

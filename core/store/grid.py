@@ -13,11 +13,13 @@ from ...catalog.sources import WHOLE_SOURCE
 from ..signals.signal import Entity
 from .cells import Cells, Facet, Kind, add_values, no_values
 from .columns import Floats, Ints, codes_in, group
-from .crowding import CROWDED, MOST_ENTITIES, uncrowded
+from .crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_entities, uncrowded
 from .frame import parse_entity
 
 __all__ = ["CROWDED", "Grid", "Series"]
 
+LENIENCE = 3
+"""A grid may span days, so it holds this many times the values of a segment before it folds them."""
 Keep = Callable[[str, str, str], bool]
 """Given a series' kind, name and value, says whether it is wanted."""
 
@@ -48,76 +50,81 @@ class Family:
     """The cells of one source and kind, gathered in few bytes until it is known how many series there are."""
 
     def __init__(self, source: str, kind: Kind, parts: Iterable[Cells], keep: Keep | None = None) -> None:
-        self.kind = kind
-        entities: dict[str, int] = {}
-        facets: dict[Facet, int] = {}
-        self._parts: list[Cells] = []
-        known, codes = None, np.empty(0, np.int32)
-        for part in parts if keep is None else _kept(parts, kind, keep):
-            if part.entities is not known:
-                known, codes = part.entities, codes_in(entities, part.entities)
-            facet = codes_in(facets, part.facets)
-            entity, facet = _narrow(codes, len(entities))[part.entity], _narrow(facet, len(facets))[part.facet]
-            self._parts.append(
-                Cells([], [], _narrow(part.bucket, part.bucket.max()), entity, facet, part.count, part.values)
-            )
-        self._width = len(facets)
-        self._keys = self._distinct_keys(len(entities))
-        entity, facet = np.divmod(self._keys, max(self._width, 1))
-        pairs = Cells(
-            list(entities), list(facets), self._keys, entity, facet, self._shares(entity, len(entities)), None
-        )
-        pairs = uncrowded(pairs, kind)
-        self._rows, self.series = _name_rows(source, kind, pairs) if self._parts else (self._keys, [])
-        self._space = len(entities) * self._width
+        self.is_measured = kind in ("number", "lag")
+        self._entities: dict[str, int] = {}
+        self._facets: dict[Facet, int] = {}
+        self._parts = list(self._renumbered(parts if keep is None else _kept(parts, kind, keep)))
+        self._space = len(self._entities) * len(self._facets)
+        # A table of every (entity, facet) is quicker than sorting, unless it is mostly empty.
+        self._is_dense = self._space <= min(4_000_000, 16 * sum(map(len, self._parts)) + 4096)
+        self._keys = self._distinct_keys()
+        self._rows, self.series = _name_rows(source, kind, self._pairs(kind)) if self._parts else (self._keys, [])
 
     def fill(self, count: NDArray[np.int32], values: Floats) -> None:
         """Adds the cells to these series' rows. `values` is [3, series * bucket]."""
-        row_of = np.zeros(self._space if self._is_dense(self._space) else 0, np.intp)
-        if len(row_of):
+        row_of = np.zeros(self._space if self._is_dense else 0, np.intp)
+        if self._is_dense:
             row_of[self._keys] = self._rows
         while self._parts:
             part = self._parts.pop()
             keys = self._keys_of(part)
-            rows = row_of[keys] if len(row_of) else self._rows[self._keys.searchsorted(keys)]
+            rows = row_of[keys] if self._is_dense else self._rows[self._keys.searchsorted(keys)]
             places = rows * count.shape[1] + part.bucket
             np.add.at(count.reshape(-1), places, part.count.astype(np.int32))
             if part.values is not None:
                 add_values(values, places, part.values)
 
-    def _shares(self, entity: Ints, entities: int) -> Ints:
-        """For each pair, a count such that an entity's pairs add up to its events. Only a crowd needs them."""
-        shares = np.zeros(len(entity), np.int64)
-        if entities > MOST_ENTITIES:
-            for part in self._parts:
-                np.add.at(shares, entity.searchsorted(part.entity), part.count.astype(np.int64))
-        return shares
+    def _renumbered(self, parts: Iterable[Cells]) -> Iterator[Cells]:
+        known, entities = None, np.empty(0, np.int32)
+        for part in parts:
+            if part.entities is not known:
+                if self._is_flood(part.entities):
+                    part = busiest_entities(part, len(part.entities) // 10)
+                known, entities = part.entities, _narrow(codes_in(self._entities, part.entities))
+            facets = _narrow(codes_in(self._facets, part.facets))
+            yield Cells(
+                [], [], _narrow(part.bucket), entities[part.entity], facets[part.facet], part.count, part.values
+            )
+
+    def _is_flood(self, names: list[str]) -> bool:
+        """Mostly new names, when there are too many already. Most would be folded in the end, at far more cost."""
+        if len(self._entities) <= MOST_ENTITIES or len(names) < 1000:
+            return False
+        sample = names[:: len(names) // 50]
+        return 2 * sum(name in self._entities for name in sample) < len(sample)
 
     def _keys_of(self, part: Cells) -> Ints:
-        return part.entity.astype(np.int64) * self._width + part.facet
+        return part.entity.astype(np.int64) * len(self._facets) + part.facet
 
-    def _is_dense(self, space: int) -> bool:
-        """Whether a table of every (entity, facet) is cheaper than sorting."""
-        return space <= min(4_000_000, 16 * sum(map(len, self._parts)) + 4096)
-
-    def _distinct_keys(self, entities: int) -> Ints:
-        if self._is_dense(entities * self._width):
-            seen = np.zeros(entities * self._width, np.bool_)
+    def _distinct_keys(self) -> Ints:
+        if self._is_dense:
+            seen = np.zeros(self._space, np.bool_)
             for part in self._parts:
                 seen[self._keys_of(part)] = True
             return np.flatnonzero(seen)
         found: list[Ints] = []
+        waiting = 0
         for part in self._parts:
             found.append(self._keys_of(part))
-            if sum(map(len, found[1:])) > max(len(found[0]), 500_000):
-                found = [_distinct(found)]
+            waiting += len(part)
+            if waiting > max(len(found[0]), 500_000):
+                found, waiting = [_distinct(found)], 0
         return _distinct(found)
+
+    def _pairs(self, kind: Kind) -> Cells:
+        """One cell for each key, with crowds folded."""
+        entity, facet = np.divmod(self._keys, len(self._facets))
+        totals, most = np.zeros(len(self._keys), np.int64), LENIENCE * MOST_VALUES[kind]
+        if len(self._entities) > MOST_ENTITIES or len(self._facets) > most:
+            for part in self._parts:
+                np.add.at(totals, self._keys.searchsorted(self._keys_of(part)), part.count.astype(np.int64))
+        return uncrowded(Cells(list(self._entities), list(self._facets), self._keys, entity, facet, totals, None), most)
 
 
 def assemble(families: Sequence[Family], buckets: int) -> Grid:
-    families = sorted(families, key=lambda family: family.kind not in ("number", "lag"))
+    families = sorted(families, key=lambda family: not family.is_measured)
     series = [one for family in families for one in family.series]
-    measured = sum(len(family.series) for family in families if family.kind in ("number", "lag"))
+    measured = sum(len(family.series) for family in families if family.is_measured)
     count, values = np.zeros((len(series), buckets), np.int32), no_values(measured * buckets)
     first = 0
     for family in families:
@@ -153,8 +160,8 @@ def _name_rows(source: str, kind: Kind, pairs: Cells) -> tuple[Ints, list[Series
     return rows, [Series(entities[e], *tails[f]) for e, f in zip(entity.tolist(), facet.tolist(), strict=True)]
 
 
-def _narrow(values: Ints, highest: int) -> Ints:
-    return values.astype(np.min_scalar_type(highest))
+def _narrow(values: Ints) -> Ints:
+    return values.astype(np.min_scalar_type(values.max()))
 
 
 def _distinct(keys: Sequence[Ints]) -> Ints:

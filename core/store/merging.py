@@ -5,7 +5,7 @@ than what is being merged. So however shuffled events come, few runs cover any o
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .columns import Ints
 HEAVIEST_MERGE = 200_000
 
 
-def worth_merging(pieces: Iterable[tuple[int, int, int]], weight: int, cheap: int) -> list[int]:
+def worth_merging(pieces: Iterable[Sequence[int]], weight: int, cheap: int) -> list[int]:
     """`pieces` are (id, run, weight), and `weight` is that of the new data. Any run up to `cheap` is taken."""
     ids: dict[int, list[int]] = defaultdict(list)
     weights: dict[int, int] = defaultdict(int)

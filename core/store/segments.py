@@ -14,13 +14,13 @@ from sqlalchemy import Connection
 from . import packing
 from .cells import Cells, Kind, joined
 from .columns import MICROS
-from .crowding import crowded_names, uncrowded_buckets
+from .crowding import MOST_VALUES, crowded_names, uncrowded
 from .merging import even_cuts, worth_merging
 from .sql import insert, run, run_for
 
 SEGMENT_WEIGHT = 8192
-CACHED_WEIGHT = 1_000_000
-"""In cells: about 40 MB."""
+CACHED_WEIGHT = 500_000
+"""In cells: about 20 MB."""
 _NAME_WEIGHT = 4
 
 
@@ -44,7 +44,8 @@ def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, 
     merged = worth_merging(near, len(cells), 4 * SEGMENT_WEIGHT)
     if old := list(run_for(connection, "DELETE FROM segments WHERE id IN :ids RETURNING cells", merged)):
         cells = joined([cells, *(_unpack(blob) for (blob,) in old)]).summed()
-    cells = uncrowded_buckets(cells, shelf.kind)
+    if (folded := uncrowded(cells, MOST_VALUES[shelf.kind])) is not cells:
+        cells = folded.summed()
     starts = np.flatnonzero(np.diff(cells.bucket, prepend=cells.bucket[0] - 1, append=cells.bucket[-1] + 1))
     rows: list[dict[str, object]] = []
     for start, end in pairwise(starts[even_cuts(np.diff(starts), SEGMENT_WEIGHT)]):

@@ -48,8 +48,8 @@ class Snapshot:
     def rollups(self) -> dict[tuple[str, str], Any]:
         return all_rollups(self.connection)
 
-    def columns(self, source: str) -> list[str]:
-        return orjson.loads(self.states[source].columns) if source in self.states else []
+    def columns(self, source: str) -> Collection[str]:
+        return orjson.loads(self.states[source].columns) if source in self.states else ()
 
     def tail(self, source: str) -> Table | None:
         """The events that are in no chunk and no rollup yet."""

@@ -17,7 +17,7 @@ def _statement(sql: str) -> TextClause:
     return text(sql).bindparams(bindparam("ids", expanding=True)) if ":ids" in sql else text(sql)
 
 
-def run(connection: Connection, sql: str, **values: object) -> CursorResult[Any]:
+def run(connection: Connection, sql: str, **values: object) -> CursorResult[*tuple[Any, ...]]:
     return connection.execute(_statement(sql), values)
 
 

@@ -62,7 +62,7 @@ def source_row(connection: Connection, source: str) -> Any:
     if row := run(connection, sql, source=source).first():
         return row
     zeros = dict.fromkeys(("accepted", "rejected", "last_serial", "staged_weight"), 0)
-    insert(connection, "sources", [{"source": source, "columns": "[]", **zeros}])
+    insert(connection, "sources", [{"source": source, "columns": "{}", **zeros}])
     return run(connection, sql, source=source).one()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+import orjson
 from sqlalchemy import Connection
 
 from ...catalog.durations import HOUR, MINUTE
@@ -73,7 +74,7 @@ def _expire(db: Database, keep_from: dict[str, int]) -> None:
             with db.write(EVENTS_LOCK) as connection:
                 deleted = run(connection, sql, **keep_from).rowcount
     with db.write(EVENTS_LOCK) as connection:
-        _shrink_extents(connection)
+        _forget(connection, keep_from["hours"])
     while db.is_sqlite and _give_back_space(db):
         pass
 
@@ -89,7 +90,8 @@ def _give_back_space(db: Database) -> bool:
         return run(connection, "PRAGMA freelist_count").scalar_one() < free
 
 
-def _shrink_extents(connection: Connection) -> None:
+def _forget(connection: Connection, first_day: int) -> None:
+    """Narrows each source's extent and columns to what is left."""
     earliest = (
         "SELECT min(first_at) FROM (SELECT first_at FROM chunks WHERE source = :source UNION ALL"
         " SELECT first_at FROM segments JOIN rollups ON rollups.id = segments.rollup"
@@ -100,5 +102,6 @@ def _shrink_extents(connection: Connection) -> None:
         kept += [min(delivery.columns[TIME]) for delivery in staged(connection, state.source)]
         first = min((moment / MICROS for moment in kept if moment is not None), default=None)
         span = (None, None) if first is None else (max(first, state.first_at), state.last_at)
-        sql = "UPDATE sources SET first_at = :first, last_at = :last WHERE source = :source"
-        run(connection, sql, source=state.source, first=span[0], last=span[1])
+        columns = orjson.dumps({name: day for name, day in orjson.loads(state.columns).items() if day >= first_day})
+        sql = "UPDATE sources SET first_at = :first, last_at = :last, columns = :columns WHERE source = :source"
+        run(connection, sql, source=state.source, first=span[0], last=span[1], columns=columns.decode())

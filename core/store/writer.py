@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from ...catalog.durations import DAY
 from .chunks import write_chunks
-from .columns import MICROS, TIME
+from .columns import LABEL, MICROS, TIME
 from .rollups import register, rolled_up
 from .segments import write_segments
 from .sql import run
@@ -16,6 +16,8 @@ from .staging import Delivery, stage, staged, table_of
 
 SEAL_WEIGHT = 16_384
 """Every query reads all that is staged, and every seal rewrites a little of the rollups. This balances the two."""
+MOST_LABELS = 256
+"""Names in one source. Those that the catalog declares are always kept."""
 
 
 def day_of(moment: float) -> int:
@@ -27,6 +29,7 @@ def store(
 ) -> None:
     """`state` is the source's row, and `wanted` the rollups that the catalog needs."""
     source, day, weight = state.source, day_of(now), state.staged_weight
+    columns: dict[str, int] = orjson.loads(state.columns)
     if weight and day_of(state.last_arrival) != day:  # days are never mixed, so that each expires whole
         seal(connection, source, day_of(state.last_arrival), wanted)
         weight = 0
@@ -48,9 +51,17 @@ def store(
         last_serial=state.mark + delivery.size,
         first_at=first_at if state.first_at is None else min(first_at, state.first_at),
         last_at=last_at if state.last_at is None else max(last_at, state.last_at),
-        columns=orjson.dumps(sorted({*orjson.loads(state.columns), *delivery.columns})).decode(),
+        columns=orjson.dumps(columns | {name: max(day, columns.get(name, day)) for name in delivery.columns}).decode(),
         weight=weight,
     )
+
+
+def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]) -> None:
+    """Every name costs a column for each event sealed with it, so names that senders make up must end somewhere."""
+    known: dict[str, int] = orjson.loads(state.columns)
+    new = [name for name in delivery.columns if name not in known and name.startswith(LABEL) and name not in declared]
+    for name in new[max(MOST_LABELS - sum(name.startswith(LABEL) for name in known), 0) :]:
+        del delivery.columns[name]
 
 
 def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple[str, str]], *more: Delivery) -> None:

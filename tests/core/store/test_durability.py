@@ -26,7 +26,8 @@ from support.stores import *
 
 writer.SEAL_WEIGHT, rollups.BUILD_STEP = 300, 100
 url, name = sys.argv[1:]
-store = open_store(url, catalog_with({"filters": [{"field": "service", "op": "neq", "value": name}], "key_field": "key"}))
+own_rollup = {"filters": [{"field": "service", "op": "neq", "value": name}], "key_field": "key"}
+store = open_store(url, catalog_with(own_rollup))
 
 def deliver(key):
     events = [{"at": T0 + random.randrange(7200), "text": os.urandom(99).hex(), "service": key} for _ in range(20)]

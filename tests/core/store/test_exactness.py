@@ -131,9 +131,11 @@ def test_rollups_equal_a_scan(db, tiny, seed, triggers, other):
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10**6), view=views, most_entities=st.sampled_from([2, 100]))
 def test_counts_and_totals_stay_exact_when_everything_is_crowded(db, tiny, monkeypatch, seed, view, most_entities):
-    monkeypatch.setattr(crowding, "MOST_VALUES", dict.fromkeys(crowding.MOST_VALUES, 1))
+    for kind in crowding.MOST_VALUES:
+        monkeypatch.setitem(crowding.MOST_VALUES, kind, 1)
     monkeypatch.setattr(crowding, "VALUES_PER_ENTITY", 0)
     monkeypatch.setattr(crowding, "MOST_ENTITIES", most_entities)
+    monkeypatch.setattr("prefect_triage.core.store.grid.MOST_ENTITIES", most_entities)
     rng = random.Random(seed)
     store, events = fill(db, rng, [view])
     edges = sorted(moment(rng) for _ in range(4))

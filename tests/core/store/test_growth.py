@@ -11,6 +11,7 @@ from prefect_triage.core.store.event import Batch
 from prefect_triage.core.store.events import EventStore
 from prefect_triage.core.store.grid import CROWDED
 from prefect_triage.core.store.selection import Selection
+from prefect_triage.core.store.writer import MOST_LABELS
 from support.stores import T0, catalog_with, open_database
 
 WEB = Selection(("web",))
@@ -59,6 +60,24 @@ def test_a_flood_of_entity_names_does_not_hide_a_real_one(store, seconds):
     assert len(store.counts(WEB, "service", T0, T0 + seconds)) == 39_601
     one = Selection(("web",), (Filter(field="service", value="junk-7"),))
     assert by_series(store.grid(one, [T0, T0 + seconds], ["events"])) == {("junk-7", "", ""): 1}
+
+
+def test_made_up_label_names_are_dropped_past_a_limit_and_their_events_kept(store):
+    for turn in range(10):
+        store.append("web", Batch([T0], ["done"], {f"name-{turn}-{i}": ["x"] for i in range(60)}), now=T0)
+    store.append("web", Batch([T0], ["done"], {"service": ["cart"]}), now=T0)
+    assert len(store.label_names(["web"])) == MOST_LABELS + 1
+    assert [store.counts(WEB, by, T0, T0 + 1) for by in ("source", "service")] == [{"web": 11}, {"cart": 1}]
+
+
+def test_a_noisy_service_keeps_its_common_values_and_others_their_rare_ones(store):
+    paths = [*(f"/probe/{i}" for i in range(4000)), *["/home"] * 50, "/once"]
+    deliver(store, [T0] * len(paths), service=["web"] * 4050 + ["admin"], path=paths)
+    assert by_series(store.grid(WEB, [T0, T0 + 60], ["label"])) == {
+        ("web", "path", CROWDED): 4000,
+        ("web", "path", "/home"): 50,
+        ("admin", "path", "/once"): 1,
+    }
 
 
 def test_shuffled_events_end_up_in_order(db, store):

@@ -35,7 +35,7 @@ def test_events_last_14_days_from_arrival_and_hourly_counts_90(db, store):
     store.maintain(T0 + 91 * DAY - 1)
     assert (store.counts(WEB, "service", old, old + 3600), store.extent(["web"])) == ({"cart": 1}, (old + 5, old + 5))
     store.maintain(T0 + 91 * DAY)
-    assert (rows(db, "segments"), store.extent(["web"])) == (0, None)
+    assert (rows(db, "segments"), store.extent(["web"]), store.label_names(["web"])) == (0, None, [])
 
 
 def test_a_later_arrival_in_the_same_minute_outlives_an_earlier_one(store):
