@@ -5,7 +5,7 @@ from pydantic import Field, SecretStr
 
 
 class TriageDatabase(Block):
-    """Where a prefect-triage project keeps its events and runs. In a catalog: `database: {block: triage-database/NAME}`.
+    """Where a prefect-triage project keeps its data. In a catalog: `database: {block: triage-database/NAME}`.
 
     Example:
         ```python

@@ -1,12 +1,12 @@
 """The build step that validates a catalog and publishes it, so that plain `prefect deploy --all` is enough."""
 
-import json
 import socket
 import time
 from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+import yaml
 from prefect.client.orchestration import get_client
 from prefect.exceptions import ObjectNotFound
 
@@ -44,7 +44,7 @@ def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
     project = open_project(catalog, resolver(read_block))
     with closing(project.db), api_errors():
         block = TriageCatalog(
-            content=_content(catalog),
+            content=published_text(catalog),
             host=socket.gethostname(),
             path=str(catalog.folder / path.resolve().name),
             store_id=project.db.id,
@@ -62,9 +62,9 @@ def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
         _drop_outdated_schedules(catalog)
 
 
-def _content(catalog: Catalog) -> str:
+def published_text(catalog: Catalog) -> str:
     written = catalog.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return json.dumps(written, indent=1, ensure_ascii=False)
+    return yaml.safe_dump(written, sort_keys=False)
 
 
 def _same_project(before: TriageCatalog, now: TriageCatalog) -> bool:

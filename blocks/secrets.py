@@ -17,7 +17,7 @@ _PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
 _HOLE = "\0"  # stands where a ${NAME} was
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:(?!\0+@)[^/\s]+@")
 _URL_TOKEN = re.compile(
-    r"://[^/\s:@\0]{16,}@|[?&][\w.-]{0,40}(token|key|secret|passw\w*|pwd|sig\w*|auth|code)=[^&\s\0]", re.I
+    r"://(?=\w*\d)[^/\s:@\0]{20,}@|[?&][\w.-]{0,40}(token|key|secret|passw\w*|pwd|sig\w*|auth|code)=[^&\s\0]", re.I
 )
 _SECRET_OPTION = re.compile(r"(token|api.?key|secret|password)[= ](?![-\0])\S", re.I)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)

@@ -10,14 +10,14 @@ from ..catalog.compile import Entry
 from ..catalog.durations import format_duration
 from ..catalog.prefect_file import write_prefect_file
 from ..core.text.phrases import counted
-from .options import Common
+from .options import COMMON, Common
 from .output import emit, say, table
 
 Output = Annotated[Path, Parameter(help="The prefect.yaml to write or update.")]
 TakeOver = Annotated[bool, Parameter(help="Replace a project of this name that was deployed from elsewhere.")]
 
 
-def compile(*, output: Output = Path("prefect.yaml"), common: Common = Common()) -> None:  # noqa: B008
+def compile(*, output: Output = Path("prefect.yaml"), common: Common = COMMON) -> None:
     """Write the deployments to prefect.yaml, leaving its other entries and its comments alone."""
     entries = write_prefect_file(common.load(), common.catalog, output)
     _show(entries, common.json)
@@ -29,7 +29,7 @@ def deploy(
     *,
     output: Output = Path("prefect.yaml"),
     take_over: TakeOver = False,
-    common: Common = Common(),  # noqa: B008
+    common: Common = COMMON,
 ) -> None:
     """Compile, create the work pool, run `prefect deploy --all`, and remove this project's vanished deployments."""
     from ..blocks.secrets import refuse_literal_secrets

@@ -69,6 +69,9 @@ class Supervisor:
     def log(self, child: Child) -> Path:
         return self.logs / f"{child.name}.log"
 
+    def last_lines(self, child: Child) -> str:
+        return "\n".join([f"{self.log(child)} ends:", *self.log(child).read_text(errors="replace").splitlines()[-8:]])
+
     def start(self, child: Child) -> Child:
         self.logs.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.log(child).touch(mode=0o600)
@@ -82,8 +85,7 @@ class Supervisor:
         while not ready():
             for child in self.children:
                 if child.process and child.process.poll() is not None:
-                    last_lines = "\n".join(self.log(child).read_text(errors="replace").splitlines()[-5:])
-                    raise TriageError(f"the {child.name} did not start; {self.log(child)} ends:\n{last_lines}")
+                    raise TriageError(f"the {child.name} did not start. {self.last_lines(child)}")
             if time.monotonic() > deadline:
                 raise TriageError(f"{what} was not ready after {timeout:.0f}s; see the logs in {self.logs}")
             time.sleep(POLL_SECONDS)

@@ -25,6 +25,7 @@ RUNS_AT_ONCE = 16
 @dataclass(frozen=True)
 class Stack:
     supervisor: Supervisor
+    worker: Child
     ui: str
     api: str
     password: str | None
@@ -57,9 +58,10 @@ def running_stack(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / "prefect.yaml").unlink(missing_ok=True)
         roll_out(catalog, path, folder / "prefect.yaml", take_over=take_over)
-        supervisor.start(_worker_child(catalog.work_pool, worker))
+        child = supervisor.start(_worker_child(catalog.work_pool, worker))
         ingest = _start_ingest(supervisor, path, host, port)
-        yield Stack(supervisor, get_current_settings().ui_url or api, api, local.password if local else None, ingest)
+        ui = get_current_settings().ui_url or api
+        yield Stack(supervisor, child, ui, api, local.password if local else None, ingest)
 
 
 def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | None:

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from ..core.settings import read_settings
 from .deploy import TakeOver
-from .options import Common
+from .options import COMMON, Common
 from .output import emit, say
 from .stack import Stack, running_stack
 
@@ -21,7 +21,7 @@ def up(
     ui_port: Annotated[int | None, Parameter(help="The local server's port. Default: 4200, or a free one.")] = None,
     worker: Annotated[Literal["triage", "process"], Parameter(help="The worker's type.")] = "triage",
     take_over: TakeOver = False,
-    common: Common = Common(),  # noqa: B008
+    common: Common = COMMON,
 ) -> None:
     """Run the ingest endpoint, the deployments, a worker, and a Prefect server unless PREFECT_API_URL names one."""
     catalog = common.load()

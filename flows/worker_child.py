@@ -2,19 +2,39 @@
 
 import os
 import signal
+from collections.abc import Mapping
+from functools import cache
 from uuid import UUID
 
 from prefect.context import refresh_global_settings_context
 from prefect.flow_engine import _run_flow_from_runtime_entrypoint  # pyright: ignore[reportPrivateUsage]
 from prefect.logging.configuration import setup_logging
+from prefect.settings import get_current_settings
+
+# Not settings of a run: its ids, the worker's own, and this package's, which are read on each use.
+_NOT_SETTINGS = ("PREFECT__", "PREFECT_WORKER_", "PREFECT_INTEGRATIONS_")
 
 
 def run_flow_run(entrypoint: str, env: dict[str, str], working_dir: str) -> None:
     # Ctrl-C reaches the terminal's whole process group. The worker ends its runs itself, with SIGTERM.
     signal.signal(signal.SIGINT, lambda *_: None)
+    has_own_settings = _settings_in(env) != inherited_settings()
     os.environ.clear()
     os.environ.update(env)
     os.chdir(working_dir)
-    refresh_global_settings_context()
-    setup_logging()
+    if has_own_settings:  # reading them again costs more than an empty flow does
+        refresh_global_settings_context()
+        setup_logging()
     _run_flow_from_runtime_entrypoint(UUID(env["PREFECT__FLOW_RUN_ID"]), entrypoint)
+
+
+@cache
+def inherited_settings() -> dict[str, str]:
+    """The fork server's settings, spelled as a worker passes its own to a run."""
+    return _settings_in({**os.environ, **get_current_settings().to_environment_variables(exclude_unset=True)})
+
+
+def _settings_in(env: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value for name, value in env.items() if name.startswith("PREFECT_") and not name.startswith(_NOT_SETTINGS)
+    }

@@ -6,8 +6,10 @@ not a public interface: tests/flows/test_worker_guards.py names each part that i
 
 import multiprocessing
 import multiprocessing.forkserver
+import os
+import signal
 import tempfile
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from typing import Any, cast
@@ -22,13 +24,18 @@ from prefect.runner._flow_run_executor import FlowRunExecutorContext
 from prefect.runner._process_manager import ProcessHandle
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorkerResult
 
+from .worker_certificates import load_certificates_once
 from .worker_child import run_flow_run
+
+SERVER_LOST = 255
+"""The exit code that multiprocessing gives each running fork when the fork server dies."""
 
 
 async def start_fork_server() -> None:
     """Returns at once; the server imports while the worker connects."""
     multiprocessing.set_forkserver_preload([f"{__package__}.worker_preload"])
     await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
+    load_certificates_once()
 
 
 async def run_forked(
@@ -79,3 +86,6 @@ class ForkStarter:
 async def _exit_of(process: BaseProcess) -> None:
     await anyio.wait_readable(process.sentinel)
     process.join()
+    if process.exitcode == SERVER_LOST:
+        with suppress(ProcessLookupError):  # it is about to be reported as crashed, so it must not go on
+            os.kill(cast(int, process.pid), signal.SIGKILL)

@@ -17,6 +17,7 @@ sources:
       text_template: "{message}"
       labels:
         - { name: service, primary: true }
+        - { name: host }
         - { name: level }
   - name: disks
     connector: webhook

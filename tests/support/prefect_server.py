@@ -74,11 +74,17 @@ class PrefectServer:
         kill_tree(self.process)
 
     def get(self, path):
-        return self.http.get(path).raise_for_status().json()
+        return self.request("GET", path)
 
     def post(self, path, **body):
-        response = self.http.post(path, json=body).raise_for_status()
-        return response.json() if response.content else None
+        return self.request("POST", path, body)
+
+    def request(self, method, path, body=None):
+        for _ in range(20):  # 503 means that SQLite was busy; Prefect's own client tries again too
+            if (response := self.http.request(method, path, json=body)).status_code != 503:
+                break
+            time.sleep(0.2)
+        return response.json() if response.raise_for_status().content else None
 
     def flow_runs(self, tag):
         """Up to 200 runs with that tag, such as a project's name, oldest first."""

@@ -1,0 +1,90 @@
+# The demo shop of catalog/examples/shop.yaml. With a work pool named `triage`, `prefect deploy --all` deploys it.
+# Written by `prefect-triage compile --catalog catalog/examples/shop.yaml`.
+name: prefect-triage
+
+deployments:
+- name: shop:watch-deploys
+  description: Deploys that fail more than they usually do.
+  entrypoint: prefect_triage.flows.triage.triage
+  work_pool:
+    name: triage
+  tags:
+  - prefect-triage
+  - shop
+  parameters:
+    project: shop
+    trigger: watch-deploys
+  schedules:
+  - cron: '*/10 * * * *'
+    timezone: UTC
+    slug: tick
+  version: 0bdeea490016
+  build:
+  - prefect_triage.blocks.publish.publish_catalog:
+      catalog: catalog/examples/shop.yaml
+      project: shop
+      version: 0bdeea490016
+  pull: []
+- name: shop:watch-logs
+  description: Errors, crash loops and silence in the services' logs.
+  entrypoint: prefect_triage.flows.triage.triage
+  work_pool:
+    name: triage
+  tags:
+  - prefect-triage
+  - shop
+  parameters:
+    project: shop
+    trigger: watch-logs
+  schedules:
+  - cron: '*/10 * * * *'
+    timezone: UTC
+    slug: tick
+  version: 0bdeea490016
+  build:
+  - prefect_triage.blocks.publish.publish_catalog:
+      catalog: catalog/examples/shop.yaml
+      project: shop
+      version: 0bdeea490016
+  pull: []
+- name: shop:watch-disks
+  description: Disks that are heading for full.
+  entrypoint: prefect_triage.flows.triage.triage
+  work_pool:
+    name: triage
+  tags:
+  - prefect-triage
+  - shop
+  parameters:
+    project: shop
+    trigger: watch-disks
+  schedules:
+  - cron: '*/30 * * * *'
+    timezone: UTC
+    slug: tick
+  version: 0bdeea490016
+  build:
+  - prefect_triage.blocks.publish.publish_catalog:
+      catalog: catalog/examples/shop.yaml
+      project: shop
+      version: 0bdeea490016
+  pull: []
+- name: shop:rca
+  description: Runs the agent rca when a finding is handed to it.
+  entrypoint: prefect_triage.flows.root_cause.root_cause
+  work_pool:
+    name: triage
+  tags:
+  - prefect-triage
+  - shop
+  parameters:
+    project: shop
+    agent: rca
+  concurrency_limit: 4
+  version: 0bdeea490016
+  build:
+  - prefect_triage.blocks.publish.publish_catalog:
+      catalog: catalog/examples/shop.yaml
+      project: shop
+      version: 0bdeea490016
+  pull: []
