@@ -153,6 +153,10 @@ class Provider(Section):
     """Never read from the environment unless written here as `${NAME}`."""
     price: Price | None = None
     """Needed for a budget on a model with no known price."""
+    timeout: Duration = Field(default=5 * MINUTE, gt=0)
+    """The most that one attempt at a model call may take."""
+    proxy: Reference | None = None
+    """An HTTP proxy. `HTTPS_PROXY` is not read unless written here."""
 
     @model_validator(mode="after")
     def _block_or_kind(self) -> Self:
@@ -176,6 +180,8 @@ class McpServer(Section):
     """Such as `Bearer ${TOKEN}`."""
     headers: Annotated[dict[str, Reference], Confidential] = {}
     """Further HTTP headers."""
+    env: Annotated[dict[str, Reference], Confidential] = {}
+    """Environment variables for `command`."""
     tools: Annotated[list[Text] | None, OneOrMany] = None
     """The tools that agents get. Default: those marked read-only."""
 

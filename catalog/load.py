@@ -38,8 +38,11 @@ def load_catalog(path: Path, connectors: Connectors) -> Catalog:
     return parse_catalog(content, path, connectors)
 
 
-def parse_catalog(content: bytes | str, path: Path, connectors: Connectors) -> Catalog:
-    """`path` names the file in messages, and gives the default name and the folder."""
+def parse_catalog(content: bytes | str, path: Path, connectors: Connectors, *, checked: bool = False) -> Catalog:
+    """`path` names the file in messages, and gives the default name and the folder.
+
+    A published catalog was `checked` when it was deployed, so each run spares itself the slower checks.
+    """
     document = read_document(content, str(path))
     if not isinstance(document.data, dict):
         document.report((), "a catalog is a mapping with `sources`, `triggers` and `agents`")
@@ -54,7 +57,7 @@ def parse_catalog(content: bytes | str, path: Path, connectors: Connectors) -> C
     own = {key: value for key, value in data.items() if key not in (*SECTIONS, "folder") and value is not None}
     top = _validate(Catalog, base | own, (), document) or Catalog.model_validate(base)
     catalog = top.model_copy(update={section: list(found.valid.values()) for section, found in entries.items()})
-    for location, message in inconsistencies(catalog, entries):
+    for location, message in () if checked else inconsistencies(catalog, entries):
         document.report(location, f"{_describe(location, data)}{message}")
     if document.mistakes:
         raise CatalogError(document.mistakes)

@@ -23,7 +23,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
-pytest_plugins = [f"support.{path.stem}" for path in Path(__file__).parent.glob("support/prefect_server.py")]
+pytest_plugins = ["support.prefect_server"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

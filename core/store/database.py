@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import orjson
 from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
 
@@ -30,6 +31,10 @@ def database_url(spelled: str, folder: Path) -> URL:
     return URL.create("sqlite", database=str((folder / Path(str(url.database)).expanduser()).resolve()))
 
 
+def _dump(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
 def _tune_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # we send BEGIN ourselves, to choose IMMEDIATE
     connection.execute("PRAGMA synchronous = FULL")
@@ -45,13 +50,14 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         digest = hashlib.sha256(project.encode()).hexdigest()[:8]
         self._schema = f"triage_{re.sub('[^a-z0-9]', '_', project.lower())[:40]}_{digest}"
+        shared: dict[str, Any] = {"hide_parameters": True, "json_serializer": _dump, "json_deserializer": orjson.loads}
         if self.is_sqlite:
-            self.engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_S}, hide_parameters=True)
+            self.engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_S}, **shared)
             event.listen(self.engine, "connect", _tune_sqlite)
             self._prepare_file(expected_id)
         else:
             options = {"connect_timeout": 10}
-            self.engine = create_engine(url, connect_args=options, pool_pre_ping=True, hide_parameters=True)
+            self.engine = create_engine(url, connect_args=options, pool_pre_ping=True, **shared)
         self.id = self._open(expected_id)
 
     def __str__(self) -> str:

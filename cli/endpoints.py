@@ -1,0 +1,27 @@
+"""Models and MCP servers for commands that run outside a flow. Only a saved block needs a Prefect server."""
+
+from pathlib import Path
+
+from ..catalog.agents import McpServer, Provider
+from ..core.agents.connections import McpConnection, ModelConnection, mcp_connection, model_connection
+from .options import resolve
+
+
+def connect_model(provider: Provider, model: str) -> ModelConnection:
+    if provider.block is None:
+        return model_connection(provider, model, resolve)
+    from ..blocks import connections
+    from .connection import connect
+
+    connect()
+    return connections.connect_model(provider, model, resolve)
+
+
+def connect_mcp(server: McpServer, folder: Path) -> McpConnection:
+    if server.block is None:
+        return mcp_connection(server, resolve, folder)
+    from ..blocks import connections
+    from .connection import connect
+
+    connect()
+    return connections.connect_mcp(server, resolve, folder)

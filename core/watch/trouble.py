@@ -1,0 +1,34 @@
+"""What follows a capped, exhausted or failed run: nothing is dropped silently, and nobody is told twice."""
+
+from sqlmodel import Session, col, or_, select
+
+from ..store.run_tables import Notice, Run
+from .admission import ALREADY_RUNNING, TOO_DEEP
+from .incidents import touch
+from .project import Project
+from .tracking import put_back, review, tracked_by_id
+
+
+def leave_unreviewed(session: Session, project: Project, run: Run, now: float) -> None:
+    step = next((trigger.step for trigger in project.catalog.triggers if trigger.name == run.trigger), 60)
+    rows = tracked_by_id(session, run.tracked_ids)
+    for row in rows:
+        if run.reason == TOO_DEEP:  # the chain would only stop at the same place again
+            review(row, run.at, row.signal["severity"])
+        elif row.run_id in (None, run.id):
+            put_back(row, step, now)
+            row.waiting_for = run.agent if run.from_agent else None
+    touch(session, run.incident_id)
+    if run.status == "capped" and ALREADY_RUNNING in (run.reason or ""):
+        return  # the run in progress will report on this entity
+    if any(not row.notified for row in rows) if rows else _is_news(session, run):
+        session.add(Notice(run_id=run.id, created_at=now))
+    for row in rows:
+        row.notified = True
+
+
+def _is_news(session: Session, run: Run) -> bool:
+    """With no signals to remember it by: this agent's last run on the entity ended another way."""
+    mattered = or_(col(Run.rounds) > 0, col(Run.status).in_(("capped", "failed")))
+    earlier = select(Run.status).where(Run.agent == run.agent, Run.key == run.key, Run.id < run.id, mattered)
+    return session.exec(earlier.order_by(col(Run.id).desc())).first() != run.status

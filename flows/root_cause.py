@@ -1,0 +1,41 @@
+"""The flow behind each handoff target's deployment."""
+
+import time
+from typing import Any
+
+from prefect import flow
+from prefect.states import State
+
+from ..catalog.compile import ROOT_CAUSE_FLOW
+from ..catalog.errors import UsageError
+from ..core.watch.records import number_in
+from ..tasks.agents import run_agents
+from ..tasks.announce import announce
+from ..tasks.appearance import finish
+from ..tasks.shift import shift, skipped
+
+
+@flow(name=ROOT_CAUSE_FLOW, persist_result=False, retries=0)
+def root_cause(project: str, agent: str, run: str, attempt: int = 1) -> State[Any]:
+    """Runs an agent on the finding that was handed to it.
+
+    Args:
+        project: The catalog's name.
+        agent: The agent's name.
+        run: The stored run, such as r12. A handoff or `prefect-triage rerun` makes it.
+        attempt: Which attempt at `run` this is.
+    """
+    return carry_out(project, run, attempt)
+
+
+def carry_out(project: str, run: str, attempt: int) -> State[Any]:
+    if (run_id := number_in(run, "r")) is None:
+        raise UsageError(f"{run!r} is not a run, such as r12")
+    with shift(project) as opened:
+        own, refused = run_agents(opened, [(run_id, attempt)])
+        announce(opened, [*own, *refused], time.time())
+        if not own:
+            return skipped(
+                f"{run} has ended or belongs to another attempt; repeat it with `prefect-triage rerun {run}`"
+            )
+        return finish(opened, own)

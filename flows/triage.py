@@ -1,0 +1,43 @@
+"""The flow behind each trigger's deployment."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from prefect import flow
+from prefect.states import State
+
+from ..catalog.compile import TRIAGE_FLOW
+from ..tasks.agents import run_agents
+from ..tasks.announce import announce
+from ..tasks.appearance import finish
+from ..tasks.recovery import recover, tidy
+from ..tasks.shift import shift, skipped
+from ..tasks.watching import judge_windows
+from .root_cause import carry_out
+
+
+@flow(name=TRIAGE_FLOW, persist_result=False, retries=0)
+def triage(
+    project: str, trigger: str, at: datetime | None = None, run: str | None = None, attempt: int = 1
+) -> State[Any]:
+    """Judges a trigger's windows, wakes its agent if there is reason to, and hands findings on.
+
+    Args:
+        project: The catalog's name.
+        trigger: The trigger's name.
+        at: For a manual tick, the end of the window to judge. Default: now.
+        run: Instead of a tick, carry out this stored run. Reruns and recovery set it.
+        attempt: Which attempt at `run` this is.
+    """
+    if run is not None:
+        return carry_out(project, run, attempt)
+    with shift(project) as opened:
+        until = at and at.replace(tzinfo=at.tzinfo or UTC).timestamp()
+        judged = judge_windows(opened, opened.catalog.trigger(trigger), until)
+        lost = recover(opened)
+        settled = [run for run in judged.runs if run.status != "pending"]
+        woken, refused = run_agents(opened, [(run.id, run.attempt) for run in judged.runs if run.status == "pending"])
+        announce(opened, [*settled, *woken, *refused, *lost], time.time())
+        tidy(opened)
+        return skipped(judged.skipped) if judged.skipped else finish(opened, [*settled, *woken])

@@ -1,0 +1,43 @@
+"""A gap between ticks: judged if it was an outage, skipped if someone had paused the deployment."""
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun
+
+from ..catalog.triggers import Trigger
+from ..core.text.phrases import iso
+from ..core.watch.project import Project
+from ..core.watch.watermarks import boundary, skip_pause, watermark_of
+from .flow_runs import MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
+
+DEPLOY_TAKES_S = 60
+
+
+def skip_paused_time(project: Project, trigger: Trigger, tick: FlowRun, until: float) -> None:
+    """Prefect records no pause, but leaves two traces: no runs for the paused time, and a changed deployment.
+
+    An outage leaves the runs that were scheduled ahead. Without both traces the gap is judged, which is the safe side.
+    """
+    watermark = watermark_of(project, trigger)
+    if not watermark or not tick.deployment_id or boundary(trigger, until) - watermark.judged_to < 2 * trigger.step:
+        return
+    with api_may_fail("look for a pause"), get_client(sync_client=True) as client:
+        deployment = client.read_deployment(tick.deployment_id)
+        changes = [entry.updated.timestamp() for entry in (deployment, *deployment.schedules) if entry.updated]
+        if max(changes) <= max(watermark.judged_to, (watermark.deployed_at or 0) + DEPLOY_TAKES_S):
+            return
+        since = {"expected_start_time": {"after_": iso(watermark.judged_to + 1)}}
+        later = read_flow_runs({"deployment_id": {"any_": [tick.deployment_id]}, **since})
+        slots = [run.expected_start_time.timestamp() for run in later if run.auto_scheduled and run.expected_start_time]
+        if slots and slots[0] > watermark.judged_to + trigger.step:
+            skip_pause(project, trigger, slots[0] - trigger.step)
+
+
+def drop_late_ticks(tick: FlowRun, until: float) -> None:
+    """The catch-up run has judged their windows, so they would each start a process to find nothing."""
+    with api_may_fail("remove late ticks"):
+        late = {"state": {"name": {"any_": ["Late"]}}, "expected_start_time": {"before_": iso(until)}}
+        for _ in range(MOST_PAGES):
+            waiting = read_flow_runs({"deployment_id": {"any_": [tick.deployment_id]}, **late})
+            if not (scheduled := [run for run in waiting if run.auto_scheduled]):
+                return
+            delete_flow_runs(scheduled)

@@ -1,0 +1,101 @@
+"""What each tick picks up after dead processes, and the tidying that one tick does for all."""
+
+import time
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Crashed
+
+from ..catalog.compile import TAG
+from ..catalog.durations import HOUR
+from ..core.store.run_tables import Run
+from ..core.text.phrases import iso
+from ..core.watch.housekeeping import prune
+from ..core.watch.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
+from ..core.watch.project import Project
+from .dispatch import dispatch_all
+from .flow_runs import MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
+
+CANCELLED = "cancelled in Prefect"
+QUIET_STATES = ["NoFinding", "Skipped"]
+LEASES_TO_START = 3
+"""A stock worker on a busy machine can take minutes to get from Pending to the first line."""
+
+
+def recover(project: Project) -> list[Run]:
+    """Returns the runs that it had to end as failed."""
+    now, failed = time.time(), list[Run]()
+    with api_may_fail("take up lost runs"):
+        for lost in stalled(project, now):
+            if run := _revive(project, lost, now):
+                failed += dispatch_all(project, [run]) if run.status == "pending" else [run]
+        if take_turn(project, "orphans", now, project.settings.lease_seconds):
+            _crash_orphans(project, now)
+    return failed
+
+
+def tidy(project: Project) -> None:
+    now = time.time()
+    project.events.maintain(now)
+    if take_turn(project, "retention", now, HOUR):
+        prune(project, now)
+        with api_may_fail("remove quiet flow runs"):
+            old = {"end_time": {"before_": iso(now - project.catalog.retention.quiet_runs)}}
+            for _ in range(MOST_PAGES):
+                quiet = _own_flow_runs(project, {"state": {"name": {"any_": QUIET_STATES}}, **old})
+                if not quiet:
+                    break
+                delete_flow_runs(quiet)
+
+
+def _own_flow_runs(project: Project, matching: dict[str, object]) -> list[FlowRun]:
+    """Tags narrow the search, but a project's name may also be another project's agent or entity tag."""
+    tagged = read_flow_runs({"tags": {"all_": [TAG, project.catalog.name]}, **matching})
+    return [flow_run for flow_run in tagged if flow_run.parameters.get("project") == project.catalog.name]
+
+
+def _revive(project: Project, lost: Run, now: float) -> Run | None:
+    """The run to dispatch or to report as failed; None if it needs neither."""
+    if lost.flow_run_id is None:
+        return lost if lost.status == "pending" else take_up_again(project, lost, now)
+    with get_client(sync_client=True) as client:
+        try:
+            holder = client.read_flow_run(UUID(lost.flow_run_id))
+        except ObjectNotFound:
+            return take_up_again(project, lost, now)
+        if holder.state_type in (StateType.CANCELLING, StateType.CANCELLED):
+            return give_up(project, lost, CANCELLED, now)
+        if lost.status == "pending" and _may_yet_start(project, holder, now):
+            keep_waiting(project, lost, lost.flow_run_id, now + project.settings.lease_seconds)
+            return None
+        if run := take_up_again(project, lost, now):
+            _end(client, holder)
+        return run
+
+
+def _may_yet_start(project: Project, flow_run: FlowRun, now: float) -> bool:
+    if flow_run.state is None or flow_run.state.is_scheduled():
+        return True
+    allowed = project.settings.lease_seconds * (LEASES_TO_START if flow_run.state.is_pending() else 1)
+    return not flow_run.state.is_final() and now - flow_run.state.timestamp.timestamp() < allowed
+
+
+def _crash_orphans(project: Project, now: float) -> None:
+    """When a worker dies with its runs nobody reports them, and they would stay Running and keep their slots."""
+    unfinished = _own_flow_runs(project, {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}})
+    alive = living(project, now)
+    if orphans := [run for run in unfinished if str(run.id) not in alive and not _may_yet_start(project, run, now)]:
+        with get_client(sync_client=True) as client:
+            for orphan in orphans:
+                _end(client, orphan)
+
+
+def _end(client: SyncPrefectClient, flow_run: FlowRun) -> None:
+    """Proposed, not forced: Prefect then frees its slot, and refuses if the run has ended meanwhile."""
+    if flow_run.state and not flow_run.state.is_final():
+        ending = Cancelled if flow_run.state.is_cancelling() else Crashed
+        client.set_flow_run_state(
+            flow_run.id, ending(message="Its process was lost. Unfinished work is taken up again.")
+        )
