@@ -59,8 +59,8 @@ def advice(catalog: Catalog, default_cap: int) -> Iterator[str]:
         cap = default_cap if agent.daily_cap is None else agent.daily_cap
         if isinstance(condition, Schedule) and agent.wakes_always and DAY / condition.every > cap:
             yield (
-                f"agent {agent.name} wakes every {format_duration(condition.every)}, {-(-DAY // condition.every)} times "
-                f"a day, and will outrun its daily cap of {cap}; raise `daily_cap` or set `wake: on_signal`"
+                f"agent {agent.name} wakes every {format_duration(condition.every)}, {-(-DAY // condition.every)} "
+                f"times a day, and will outrun its daily cap of {cap}; raise `daily_cap` or set `wake: on_signal`"
             )
 
 

@@ -15,8 +15,8 @@ def print_runs(rows: Iterable[Row], as_json: bool) -> None:
         when = datetime.fromisoformat(row["at"]).strftime("%b %d %H:%M")
         lead = f"{' ' * len(when)}  -> " if row["woken_by"] == "handoff" else f"{when}  "
         lines = [
-            f"{row['agent']}: {finding['verdict'] or 'finding'} {finding['label']}={finding['key']}: {finding['headline']}"
-            for finding in row["findings"]
+            f"{row['agent']}: {found['verdict'] or 'finding'} {found['label']}={found['key']}: {found['headline']}"
+            for found in row["findings"]
         ] or [f"{row['agent']}: {row['outcome'] or row['status']}: {row['reason']}"]
         for line in lines:
             paragraph(line, lead)

@@ -1,4 +1,4 @@
-"""Hands a pending run to Prefect. The run's id and attempt are the idempotency key, so repeating it starts nothing twice."""
+"""Hands a pending run to Prefect. Its id and attempt are the idempotency key, so a repeat starts nothing twice."""
 
 import time
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ def _deployment(project: Project, run: Run) -> str:
 
 
 def _link_under(client: SyncPrefectClient, parent: Run | None, run: Run, name: str) -> UUID | None:
-    """`run_deployment` would make it a subflow of the calling flow; this is the task run that ties it to its own parent."""
+    """The task run that ties it to its own parent; `run_deployment` would put it under the calling flow."""
     if parent is None or parent.flow_run_id is None:
         return None
     try:

@@ -25,7 +25,7 @@ class AnyText(TypeDecorator[str]):
         return value and value.replace("\x00", "\ufffd")
 
 
-def _column(kind: Any, **options: Any) -> Any:
+def column(kind: Any, **options: Any) -> Any:
     return Field(sa_type=kind, **options)
 
 
@@ -47,45 +47,45 @@ class Run(SQLModel, table=True):
     rerun_of: int | None = None
     depth: int = 1
     label: str | None = None
-    key: str | None = _column(AnyText, default=None)
+    key: str | None = column(AnyText, default=None)
     incident_id: int | None = Field(default=None, index=True)
-    start: float = _column(Double)
-    at: float = _column(Double)
+    start: float = column(Double)
+    at: float = column(Double)
     """The window that started the chain is `[start, at)`."""
-    horizon: float | None = _column(Double, default=None)
+    horizon: float | None = column(Double, default=None)
     """The agent sees nothing from this time on. None until it starts means its starting time."""
     pinned: bool = False
     """The chain was asked for at a given time, so its handoffs keep the same horizon."""
 
     status: str = Field(default="pending", index=True)
     outcome: str | None = None
-    reason: str | None = _column(AnyText, default=None)
+    reason: str | None = column(AnyText, default=None)
     model: str | None = None
     rounds: int = 0
     max_rounds: int
-    input_tokens: int = _column(BigInteger, default=0)
-    output_tokens: int = _column(BigInteger, default=0)
-    cost_usd: float | None = _column(Double, default=0.0)
+    input_tokens: int = column(BigInteger, default=0)
+    output_tokens: int = column(BigInteger, default=0)
+    cost_usd: float | None = column(Double, default=0.0)
     """None when a model with no known price was called."""
-    partial_note: str | None = _column(AnyText, default=None)
-    results: list[str] = _column(JSON, default_factory=list)
+    partial_note: str | None = column(AnyText, default=None)
+    results: list[str] = column(JSON, default_factory=list)
 
-    briefing: str | None = _column(AnyText, default=None)
+    briefing: str | None = column(AnyText, default=None)
     """What the agent is handed. Written once, so a retry or a rerun gets the same."""
-    signals: list[dict[str, Any]] = _column(JSON, default_factory=list)
-    tracked_ids: list[int] = _column(JSON, default_factory=list)
+    signals: list[dict[str, Any]] = column(JSON, default_factory=list)
+    tracked_ids: list[int] = column(JSON, default_factory=list)
     """The tracked signals that go back to unreviewed if this run does not end `ok`."""
     handed_id: int | None = None
     """The finding that was handed over."""
-    transcript: list[dict[str, Any]] = _column(JSON, default_factory=list)
+    transcript: list[dict[str, Any]] = column(JSON, default_factory=list)
 
-    created_at: float = _column(Double)
-    started_at: float | None = _column(Double, default=None)
-    finished_at: float | None = _column(Double, default=None)
-    duration_s: float = _column(Double, default=0.0)
+    created_at: float = column(Double)
+    started_at: float | None = column(Double, default=None)
+    finished_at: float | None = column(Double, default=None)
+    duration_s: float = column(Double, default=0.0)
     flow_run_id: str | None = None
     attempt: int = 1
-    lease_until: float = _column(Double, default=0.0)
+    lease_until: float = column(Double, default=0.0)
 
     @property
     def name(self) -> str:
@@ -99,16 +99,16 @@ class FindingRecord(SQLModel, table=True):
     run_id: int = Field(index=True)
     incident_id: int = Field(index=True)
     agent: str
-    at: float = _column(Double, index=True)
+    at: float = column(Double, index=True)
     label: str
-    key: str = _column(AnyText)
+    key: str = column(AnyText)
     verdict: str | None = None
-    headline: str = _column(AnyText)
-    summary: str = _column(AnyText)
-    next_step: str = _column(AnyText)
-    evidence: list[dict[str, Any]] = _column(JSON, default_factory=list)
+    headline: str = column(AnyText)
+    summary: str = column(AnyText)
+    next_step: str = column(AnyText)
+    evidence: list[dict[str, Any]] = column(JSON, default_factory=list)
     """`{id, at, source, text}` of each cited event, kept here because events expire."""
-    signals: list[dict[str, Any]] = _column(JSON, default_factory=list)
+    signals: list[dict[str, Any]] = column(JSON, default_factory=list)
     on_timeline: bool = Field(default=False, index=True)
     """It has been written to the `findings` source."""
 
@@ -116,12 +116,12 @@ class FindingRecord(SQLModel, table=True):
 class Incident(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     label: str
-    key: str = _column(AnyText)
-    opened_at: float = _column(Double)
-    flagged_at: float = _column(Double)
-    held_until: float = _column(Double, default=0.0)
+    key: str = column(AnyText)
+    opened_at: float = column(Double)
+    flagged_at: float = column(Double)
+    held_until: float = column(Double, default=0.0)
     """A flag without signals keeps it open until then."""
-    closed_at: float | None = _column(Double, default=None, index=True)
+    closed_at: float | None = column(Double, default=None, index=True)
     version: int = 1
     """Goes up whenever its card would read differently."""
     published_version: int = 0
@@ -142,22 +142,22 @@ class TrackedSignal(SQLModel, table=True):
     trigger: str = Field(index=True)
     agent: str
     label: str
-    key: str = _column(AnyText)
+    key: str = column(AnyText)
     identity: str
     """A digest of entity, kind and subject."""
-    signal: dict[str, Any] = _column(JSON)
+    signal: dict[str, Any] = column(JSON)
     """The worst sighting while it is unreviewed, otherwise the latest."""
-    first_at: float = _column(Double)
-    last_at: float = _column(Double)
+    first_at: float = column(Double)
+    last_at: float = column(Double)
     """The ends of the first and last windows that had it."""
     ended: bool = False
     unreviewed: bool = True
-    reviewed_at: float | None = _column(Double, default=None)
-    reviewed_severity: float = _column(Double, default=0.0)
+    reviewed_at: float | None = column(Double, default=None)
+    reviewed_severity: float = column(Double, default=0.0)
     run_id: int | None = None
     """The unfinished run that has it."""
     failures: int = 0
-    retry_at: float = _column(Double, default=0.0)
+    retry_at: float = column(Double, default=0.0)
     waiting_for: str | None = None
     """The handoff target that could not take it."""
     notified: bool = False
@@ -167,14 +167,14 @@ class TrackedSignal(SQLModel, table=True):
 
 class Watermark(SQLModel, table=True):
     trigger: str = Field(primary_key=True)
-    watched_from: float = _column(Double, default=0.0)
+    watched_from: float = column(Double, default=0.0)
     """The first deploy, or the latest unpausing."""
-    judged_to: float = _column(Double, default=0.0)
-    arrival_mark: int = _column(BigInteger, default=0)
+    judged_to: float = column(Double, default=0.0)
+    arrival_mark: int = column(BigInteger, default=0)
     """Events stored after this mark were not seen by the last tick."""
     paused: bool = False
-    deployed_at: float | None = _column(Double, default=None)
-    ticked_at: float | None = _column(Double, default=None)
+    deployed_at: float | None = column(Double, default=None)
+    ticked_at: float | None = column(Double, default=None)
 
 
 class Spend(SQLModel, table=True):
@@ -182,17 +182,17 @@ class Spend(SQLModel, table=True):
 
     agent: str = Field(primary_key=True)
     day: int = Field(primary_key=True)
-    cost_usd: float = _column(Double, default=0.0)
+    cost_usd: float = column(Double, default=0.0)
 
 
 class Silence(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     label: str
-    key: str = _column(AnyText)
-    reason: str = _column(AnyText)
-    created_at: float = _column(Double)
-    until: float = _column(Double)
-    hidden: list[dict[str, Any]] = _column(JSON, default_factory=list)
+    key: str = column(AnyText)
+    reason: str = column(AnyText)
+    created_at: float = column(Double)
+    until: float = column(Double)
+    hidden: list[dict[str, Any]] = column(JSON, default_factory=list)
     """`{at, text}` of each signal and finding that it kept quiet."""
 
     @property
@@ -207,15 +207,15 @@ class Notice(SQLModel, table=True):
     run_id: int = Field(index=True)
     finding_id: int | None = None
     """The chain's conclusion; None when the news is that the run was capped, exhausted or failed."""
-    created_at: float = _column(Double)
-    done_at: float | None = _column(Double, default=None, index=True)
+    created_at: float = column(Double)
+    done_at: float | None = column(Double, default=None, index=True)
 
 
 class Lease(SQLModel, table=True):
     """A name that is taken until a time: a living flow run, or a chore that one tick does for all."""
 
     name: str = Field(primary_key=True)
-    until: float = _column(Double)
+    until: float = column(Double)
 
 
 @contextmanager
