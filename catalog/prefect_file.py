@@ -112,7 +112,7 @@ def _splice(text: str, ours: list[bool], entries: list[Entry]) -> str:
 
 
 def _top_level_lines(text: str) -> dict[str, int]:
-    root = cast(yaml.Node | None, yaml.compose(text, yaml.SafeLoader))  # pyright: ignore[reportUnknownMemberType]
+    root = yaml.compose(text, yaml.SafeLoader)  # pyright: ignore[reportUnknownMemberType]
     return {key.value: key.start_mark.line for key, _ in root.value} if isinstance(root, yaml.MappingNode) else {}
 
 

@@ -19,6 +19,7 @@ from cyclopts import Parameter
 
 from ..catalog.durations import MINUTE
 from ..catalog.errors import TriageError
+from ..core.server.ingest_token import ingest_token
 from ..core.sources.intake import load_body
 from ..core.text.phrases import counted
 from ..core.watch.project import Project
@@ -50,7 +51,7 @@ def demo(
         path.write_bytes((files(str(__package__).partition(".")[0] + ".catalog") / "examples/shop.yaml").read_bytes())
         with closing((project := Common(catalog=path).open()).db):
             origin = float(int(time.time()))
-            tell(f"Made up two days of a shop: {counted(_load_history(project, origin), 'event')}.")
+            tell(f"Made up two days of a shop: {counted(load_history(project, origin), 'event')}.")
             with running_stack(project.catalog, path) as stack:
                 tell(f"\n{describe(stack)}\n\nRunning each trigger once...")
                 _show(_run_chains(project, stack, origin), as_json=json)
@@ -79,7 +80,7 @@ def _program() -> str:
     return shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect-triage")))
 
 
-def _load_history(project: Project, origin: float) -> int:
+def load_history(project: Project, origin: float) -> int:
     history = shop_events(origin, origin - HISTORY_MINUTES * MINUTE, origin)
     return sum(
         load_body(
@@ -131,8 +132,6 @@ def _show(rows: list[Row], *, as_json: bool) -> None:
 
 def _keep_shop_open(project: Project, stack: "Stack", origin: float) -> None:
     """Posts each event as its time comes, or the next scheduled tick would find every source silent."""
-    from ..core.server.ingest import ingest_token
-
     headers = {"Authorization": f"Bearer {ingest_token(project.settings)}"}
     sent_to = origin
     with httpx.Client(base_url=stack.ingest, headers=headers, trust_env=False) as client:

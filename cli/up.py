@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from ..core.server.ingest_token import ingest_token
 from ..core.settings import read_settings
 from .deploy import TakeOver
 from .options import COMMON, Common
@@ -38,8 +39,6 @@ def up(
 
 
 def addresses(stack: Stack) -> dict[str, str | None]:
-    from ..core.server.ingest import ingest_token
-
     settings = read_settings()
     return {
         "ui": stack.ui,

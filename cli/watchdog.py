@@ -5,7 +5,7 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.events import emit_event
-from prefect.events.actions import ActionTypes, DoNothing, SendNotification
+from prefect.events.actions import DoNothing, SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 
 from ..blocks.references import read_document
@@ -45,7 +45,7 @@ def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUI
         f"No tick of {catalog.name} has completed for {format_duration(patience)}, so nothing is being watched. "
         "`prefect-triage status` says why."
     )
-    actions: list[ActionTypes] = [SendNotification(block_document_id=id_, subject=name, body=body) for id_ in notified]
+    actions = [SendNotification(block_document_id=id_, subject=name, body=body) for id_ in notified]
     automation = AutomationCore(
         name=name,
         description="Written by `prefect-triage deploy`. It notifies the blocks in the catalog's `notify`.",
@@ -59,7 +59,7 @@ def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUI
             posture=Posture.Proactive,
             within=timedelta(seconds=patience),
         ),
-        actions=actions or [DoNothing()],
+        actions=[*actions] or [DoNothing()],
     )
     if existing:
         client.update_automation(existing[0].id, automation)

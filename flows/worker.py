@@ -1,7 +1,10 @@
 """The worker type `triage`: a process worker whose runs are forked from a process that has already imported them."""
 
+import asyncio
 import logging
 import multiprocessing
+import signal
+import threading
 from collections.abc import Callable
 from uuid import UUID
 
@@ -54,7 +57,7 @@ class TriageWorker(ProcessWorker):
         self, run_once: bool = False, with_healthcheck: bool = False, printer: Callable[..., None] = print
     ) -> None:
         # Its job template is the process worker's, so pools of either type suit both.
-        self._logger.addFilter(_is_not_about_process_pools)
+        logging.getLogger(self._logger.name).addFilter(_is_not_about_process_pools)
         chosen = get_current_settings().worker.model_fields_set
         if (
             "prefetch_seconds" not in chosen
@@ -65,6 +68,7 @@ class TriageWorker(ProcessWorker):
             from .worker_fork import start_fork_server
 
             await start_fork_server()
+            _stop_on_sigterm()
         with temporary_settings({} if "query_seconds" in chosen else {"worker.query_seconds": POLL_SECONDS}):
             await super().start(run_once, with_healthcheck, printer)
 
@@ -80,6 +84,12 @@ class TriageWorker(ProcessWorker):
 
         started = task_status or anyio.TASK_STATUS_IGNORED
         return await run_forked(flow_run, configuration.forkable_entrypoint, configuration, started)
+
+
+def _stop_on_sigterm() -> None:
+    """Prefect turns SIGTERM into SIGINT, which is ignored in a job that a shell script started in the background."""
+    if threading.current_thread() is threading.main_thread() and (task := asyncio.current_task()):
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
 
 
 def _is_not_about_process_pools(record: logging.LogRecord) -> bool:

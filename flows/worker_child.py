@@ -17,7 +17,7 @@ _NOT_SETTINGS = ("PREFECT__", "PREFECT_WORKER_", "PREFECT_INTEGRATIONS_")
 
 def run_flow_run(entrypoint: str, env: dict[str, str], working_dir: str) -> None:
     # Ctrl-C reaches the terminal's whole process group. The worker ends its runs itself, with SIGTERM.
-    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGINT, lambda _number, _frame: None)
     has_own_settings = _settings_in(env) != inherited_settings()
     os.environ.clear()
     os.environ.update(env)

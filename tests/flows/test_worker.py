@@ -132,7 +132,9 @@ def test_without_fork_it_is_a_process_worker(prefect_server, start_worker, tmp_p
 
 def test_sigterm_ends_the_worker_and_its_runs_and_leaves_none_running(prefect_server, start_worker, tmp_path):
     pool = Pool(prefect_server)
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as for `prefect worker start &` in a script
     worker = start_worker(pool.name, "triage", IMPORTABLE)
+    signal.signal(signal.SIGINT, before)
     run, _ = pool.linger(tmp_path)
     family = psutil.Process(worker.pid).children(recursive=True)
 

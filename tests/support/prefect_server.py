@@ -39,6 +39,16 @@ def kill_tree(process):
     process.wait()
 
 
+def processes_with(variable, value):
+    """The live processes that inherited a variable which the test set, however they were started."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(variable) == value:
+                found.append(process)
+    return found
+
+
 class PrefectServer:
     """`start` after `stop` brings the same server back, on the same port."""
 
@@ -58,7 +68,6 @@ class PrefectServer:
             "PREFECT_HOME": str(self.home),
             "PREFECT_SERVER_UI_API_URL": self.url,
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-            "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "1",
         }
         log = self.home / "server.log"
         self.process = _prefect(["server", "start", "--host", "127.0.0.1", "--port", str(self.port)], env, log)
@@ -104,11 +113,12 @@ class PrefectServer:
 
     @contextmanager
     def worker(self, pool, kind="process", env=None):
-        """A worker that polls each second, in this process's environment plus `env`. Its `log` is a path."""
+        """A worker that polls each second, in this process's environment plus `env`, where None unsets."""
         log = self.home / f"worker-{time.time_ns()}.log"
         settings = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
         arguments = ["worker", "start", "--pool", pool, "--type", kind, "--install-policy", "never"]
-        process = _prefect(arguments, {**os.environ, **OFFLINE, **settings, **(env or {})}, log)
+        merged = {**os.environ, **OFFLINE, **settings, **(env or {})}
+        process = _prefect(arguments, {name: value for name, value in merged.items() if value is not None}, log)
         process.log = log
         try:
             yield process
