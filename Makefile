@@ -14,7 +14,8 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 bench: $(READY)
-	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/startup.py
 
 lint: $(READY)

@@ -208,9 +208,7 @@ def measure(server: PrefectServer, folder: Path, options: argparse.Namespace) ->
     if options.only != "handoff":
         empty = empty_flow_cpu(server)
         tick = load(server, folder, options.triggers, options.minutes)
-        report(
-            f"An empty flow on a process worker takes {empty:.2f} CPU-seconds; a quiet tick, {tick / empty:.2f} of that."
-        )
+        report(f"An empty flow on a stock worker: {empty:.2f} CPU-seconds; a quiet tick, {tick / empty:.2f} of that.")
 
 
 def main() -> None:

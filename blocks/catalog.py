@@ -65,6 +65,6 @@ def open_published(project: str) -> "Project":
 
     if not (published := find_published(project)):
         raise UsageError(f"project {project!r} is not on this Prefect server; run `prefect-triage deploy`")
-    catalog = parse_catalog(published.content, Path(published.path), CONFIGS)
+    catalog = parse_catalog(published.content, Path(published.path), CONFIGS, checked=True)
     url = database_url(published.sqlite_file, catalog.folder) if published.sqlite_file else None
     return open_project(catalog, resolver(read_block), url=url, expected_id=published.store_id)

@@ -15,6 +15,10 @@ from ..catalog.errors import TriageError, UsageError
 TEXT_FIELDS = ("value", "url", "token", "api_key")
 
 
+class MissingBlock(UsageError):
+    pass
+
+
 @contextmanager
 def api_errors() -> Generator[None]:
     """Says in one line why the Prefect API refused or did not answer."""
@@ -39,7 +43,7 @@ def find_document(reference: str) -> BlockDocument | None:
 def read_document(reference: str) -> BlockDocument:
     if document := find_document(reference):
         return document
-    raise UsageError(f"the catalog refers to the block {reference}, which is not saved on this Prefect server")
+    raise MissingBlock(f"the catalog refers to the block {reference}, which is not saved on this Prefect server")
 
 
 def read_block(reference: str) -> str:

@@ -12,6 +12,7 @@ from .schema import Catalog
 from .triggers import Trigger
 
 TAG = "prefect-triage"
+TICK_EVENT = f"{TAG}.tick"
 TRIAGE_FLOW, ROOT_CAUSE_FLOW = "triage", "root-cause"
 ENTRYPOINTS = {
     TRIAGE_FLOW: "prefect_triage.flows.triage.triage",
@@ -35,6 +36,11 @@ def trigger_deployment(catalog: Catalog, name: str) -> str:
 
 def agent_deployment(catalog: Catalog, name: str) -> str:
     return f"{ROOT_CAUSE_FLOW}/{deployment_name(catalog.name, name)}"
+
+
+def trigger_resource(catalog: Catalog, name: str) -> str:
+    """The resource id on the trigger's Prefect events."""
+    return f"{TAG}.{catalog.name}.{name}"
 
 
 def compile_deployments(catalog: Catalog, catalog_path: str) -> list[Entry]:

@@ -73,7 +73,6 @@ class Supervisor:
         return "\n".join([f"{self.log(child)} ends:", *self.log(child).read_text(errors="replace").splitlines()[-8:]])
 
     def start(self, child: Child) -> Child:
-        self.logs.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.log(child).touch(mode=0o600)
         self.children.append(child)
         child.start(self.log(child))
@@ -139,6 +138,7 @@ def supervising(logs: Path) -> Generator[Supervisor]:
     for number, handler in before.items():
         if handler != signal.SIG_IGN or number == signal.SIGINT:  # nohup ignores SIGHUP on purpose
             signal.signal(number, signal.default_int_handler)
+    logs.mkdir(mode=0o700, parents=True, exist_ok=True)
     supervisor = Supervisor(logs)
     try:
         yield supervisor

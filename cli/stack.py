@@ -46,18 +46,13 @@ def running_stack(
 ) -> Generator[Stack]:
     refuse_literal_secrets(catalog, path)
     choose_port(port, DEFAULT_INGEST_PORT, "--port", host)  # a wrong one is refused before the slow steps
-    folder = read_settings().state_folder() / "up" / catalog.name
+    folder = read_settings().state_folder() / f"up-{catalog.name}"
     with supervising(folder) as supervisor:
         local = _local_server(supervisor, ui_port)
         api = connect()
         from prefect.settings import get_current_settings
 
-        from .deployments import roll_out
-
-        # A file of its own: `up` neither edits the user's prefect.yaml nor deploys the user's flows.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / "prefect.yaml").unlink(missing_ok=True)
-        roll_out(catalog, path, folder / "prefect.yaml", take_over=take_over)
+        _deploy(supervisor, local, catalog, path, take_over=take_over)
         child = supervisor.start(_worker_child(catalog.work_pool, worker))
         ingest = _start_ingest(supervisor, path, host, port)
         ui = get_current_settings().ui_url or api
@@ -82,6 +77,29 @@ def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | Non
 def _was_given(server: LocalServer) -> bool:
     """The shell still holds the address and the password that an earlier `up` printed."""
     return os.environ.get("PREFECT_API_AUTH_STRING") == server.password
+
+
+def _deploy(
+    supervisor: Supervisor, local: LocalServer | None, catalog: Catalog, path: Path, *, take_over: bool
+) -> None:
+    from ..blocks.references import MissingBlock
+    from .deployments import roll_out
+
+    # A file of its own: `up` neither edits the user's prefect.yaml nor deploys the user's flows.
+    output = supervisor.logs / "prefect.yaml"
+    output.unlink(missing_ok=True)
+    awaited = None
+    while True:
+        try:
+            roll_out(catalog, path, output, take_over=take_over)
+            return
+        except MissingBlock as missing:
+            if local is None:
+                raise
+            # A block can be saved on the local server only while it runs.
+            if awaited != (awaited := str(missing)):
+                warn(f"Waiting: {missing}. Save it at {local.ui}/blocks (password {local.password}).")
+            supervisor.keep_alive(2)
 
 
 def _worker_child(pool: str, kind: str) -> Child:

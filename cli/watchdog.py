@@ -9,13 +9,13 @@ from prefect.events.actions import DoNothing, SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 
 from ..blocks.references import read_document
-from ..catalog.compile import TAG
+from ..catalog.compile import TAG, TICK_EVENT, trigger_resource
 from ..catalog.durations import MINUTE, format_duration
 from ..catalog.errors import UsageError
 from ..catalog.references import BlockReference
 from ..catalog.schema import Catalog
 
-TICK_EVENT, DEPLOYED_EVENT = f"{TAG}.tick", f"{TAG}.deployed"
+DEPLOYED_EVENT = f"{TAG}.deployed"
 SLACK_SECONDS = 5 * MINUTE
 
 
@@ -40,7 +40,7 @@ def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUI
             client.delete_automation(automation.id)
         return
     patience = 2 * min(trigger.step for trigger in active) + SLACK_SECONDS
-    resources = [f"{TAG}.{catalog.name}.{trigger.name}" for trigger in active]
+    resources = [trigger_resource(catalog, trigger.name) for trigger in active]
     body = (
         f"No tick of {catalog.name} has completed for {format_duration(patience)}, so nothing is being watched. "
         "`prefect-triage status` says why."

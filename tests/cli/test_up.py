@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
@@ -20,8 +21,8 @@ COMMAND = [sys.executable, "-m", "prefect_triage.cli"]
 
 
 @contextmanager
-def up(folder, *options, env=None):
-    (folder / "catalog.yaml").write_text(catalog_text(name=folder.name, work_pool=folder.name))
+def up(folder, *options, env=None, meanwhile=lambda: None, **catalog):
+    (folder / "catalog.yaml").write_text(catalog_text(name=folder.name, work_pool=folder.name, **catalog))
     own = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     own |= {"PREFECT_HOME": str(folder / "home"), "STARTED_IN": str(folder), **(env or {})}
     process = subprocess.Popen([*COMMAND, "up", "--json", *options], cwd=folder, env=own, stdout=subprocess.PIPE)
@@ -33,6 +34,7 @@ def up(folder, *options, env=None):
         return processes_with("STARTED_IN", str(folder))
 
     try:
+        meanwhile()
         yield SimpleNamespace(**json.loads(process.stdout.readline()), process=process, run=run, family=family)
     finally:
         kill_tree(process)
@@ -129,6 +131,22 @@ def test_kill_9_leaves_no_process_and_commands_then_say_that_no_server_runs(loca
 
     refused = local.run("tick", "watch")
     assert refused.returncode == 1 and "no Prefect server is running" in refused.stderr
+
+
+def test_the_next_up_keeps_the_password_and_waits_for_a_missing_block(local, folder):
+    local.process.terminate()
+    local.process.wait(30)
+    save = "from prefect.blocks.system import Secret; Secret(value='other.db').save('database')"
+
+    def save_block():
+        wait_for(lambda: get(f"{local.api}/health"), "the server")
+        time.sleep(3)  # long enough for `up` to miss it once
+        env = {"PREFECT_API_URL": local.api, "PREFECT_API_AUTH_STRING": local.password}
+        subprocess.run([sys.executable, "-c", save], env=os.environ | env, check=True)
+
+    with up(folder, meanwhile=save_block, database={"block": "secret/database"}) as again:
+        assert (again.ui, again.password) == (local.ui, local.password)
+        assert (folder / "other.db").exists()
 
 
 @pytest.mark.parametrize(("number", "worker"), [(signal.SIGINT, "triage"), (signal.SIGTERM, "process")])
