@@ -24,6 +24,7 @@ from .grid import Family, Grid, Keep, assemble
 from .receipts import claim, digests
 from .rollups import wanted_by
 from .selection import Selection
+from .skimming import Skim, skim
 from .snapshot import Caches, Snapshot, SourceView
 from .spans import spans_between
 from .sql import EVENTS_LOCK, run
@@ -117,6 +118,13 @@ class EventStore:
                 table: Table = next(chunks) if isinstance(held, int) else held
                 if frame := view.frame(table.during(first, last)):
                     yield frame
+
+    def skim(self, selection: Selection, start: float, end: float, each: int, keep: Keep) -> Skim | None:
+        """Where to scan a busy window for the newest `each` events of every template, and of every label value
+        that `keep` wants. None when the whole window should be scanned."""
+        first, last = to_micros((start, end)).tolist()
+        with self._snapshot() as snapshot:
+            return skim(self._views(snapshot, selection), first, last, each, keep) if first < last else None
 
     def get(self, ids: Iterable[str]) -> list[Event]:
         """In the order asked, without those that are unknown or have expired."""

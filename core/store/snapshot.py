@@ -121,6 +121,11 @@ class SourceView:
         yield from self._raw_cells(kind, spans, self._chunks(spans), only)
         yield from self._raw_cells(kind, spans, self._tail(), only)
 
+    def chunk_extent(self, start: int, end: int) -> tuple[int, int, int] | None:
+        """How many chunks may hold events in [start, end), and their first and last time."""
+        rows = self._snapshot.chunks.spans(self.source, start, end)
+        return (len(rows), min(row[1] for row in rows), max(row[2] for row in rows)) if rows else None
+
     def lag_cells(self, arrivals: Spans) -> Iterator[Cells]:
         """Lateness of the events that arrived in these whole minutes."""
         yield from self._rolled_cells(MINUTE, arrivals, self._segments("lag", MINUTE, arrivals))

@@ -1,6 +1,8 @@
 """Awkward input must not make the store grow, or read, out of proportion."""
 
+import math
 import random
+from collections import Counter
 
 import pytest
 
@@ -78,6 +80,28 @@ def test_a_noisy_service_keeps_its_common_values_and_others_their_rare_ones(stor
         ("web", "path", "/home"): 50,
         ("admin", "path", "/once"): 1,
     }
+
+
+def test_a_skim_finds_one_rare_line_and_one_rare_failure_in_a_busy_hour(store):
+    size = 180_000
+    lines, statuses = ["done"] * size, ["200"] * size
+    lines[30_000], statuses[90_000] = "disk on fire", "500"
+    store.append("web", Batch([T0 + i / 50 for i in range(size)], lines, {"status": statuses}), now=T0)
+
+    def skimmed(selection, start, end):
+        return store.skim(selection, start, end, 5, lambda kind, name, value: value == "500")
+
+    for start, end in ((T0 - 0.5, T0 + 3599.5), (-math.inf, math.inf)):
+        found = skimmed(WEB, start, end)
+        assert found.stretches[1:] == [(T0 + 1800, T0 + 1860), (T0 + 600, T0 + 660)]
+        assert found.stretches[0][0] == T0 + 3540
+        assert {template: n for (_, template), n in found.templates.items()} == store_templates(store, start, end)
+    assert skimmed(WEB, T0, T0 + 60) is None
+    assert skimmed(Selection(("web",), (Filter(field="status", value="200"),)), T0, T0 + 3600) is None
+
+
+def store_templates(store, start, end):
+    return Counter(template for frame in store.scan(WEB, start, end) for template in frame.templates())
 
 
 def test_shuffled_events_end_up_in_order(db, store):
