@@ -72,7 +72,10 @@ def model_connection(provider: Provider, model: str, resolve: Resolver) -> Model
     if base_url == "":
         # Falling back on the vendor's API would send events and the key to a place that the catalog never named.
         raise UsageError(f"the `base_url` of provider {provider.name!r} is empty where this runs")
-    return ModelConnection(provider.kind, model, base_url, api_key or None, provider.price)
+    proxy = resolve(provider.proxy).strip() if provider.proxy else None
+    return ModelConnection(
+        provider.kind, model, base_url, api_key or None, provider.price, provider.timeout, proxy or None
+    )
 
 
 def mcp_connection(server: McpServer, resolve: Resolver, folder: Path | None = None) -> McpConnection:
@@ -87,4 +90,5 @@ def mcp_connection(server: McpServer, resolve: Resolver, folder: Path | None = N
         raise UsageError(f"the `command` of MCP server {server.name!r} cannot be read: {error}") from None
     command = [resolve(word) for word in words] if words else None
     url = resolve(server.url).strip() if server.url else None
-    return McpConnection(server.name, url, command, headers, server.tools, folder=folder)
+    env = {name: resolve(value) for name, value in server.env.items()}
+    return McpConnection(server.name, url, command, headers, server.tools, env, folder)

@@ -1,6 +1,7 @@
 """The HTTP client under every model and MCP connection."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import httpx2
 
@@ -38,7 +39,7 @@ def first_cause(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
+            cause = cast(BaseExceptionGroup[BaseException], cause).exceptions[0]
         else:
             text, cause = str(cause) or text or type(cause).__name__, cause.__cause__
     return text

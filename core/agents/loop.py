@@ -23,9 +23,10 @@ from pydantic_ai.messages import (
 
 from ...catalog.errors import TriageError, unknown
 from ...catalog.templates import PromptError
+from ..text.masking import mask
 from ..text.phrases import counted
 from .assignment import Assignment, Conclusion, Meter
-from .conclude import CONCLUDE, LONGEST_NOTE, Concluder, combined
+from .conclude import CONCLUDE, LONGEST_NOTE, MOST_FINDINGS, Concluder, combined
 from .connections import McpConnection, ModelConnection
 from .model_errors import ModelFailure
 from .models import Caller, Refused, open_model
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MOST_CALLS = 8
 """Tool calls that are run in one round."""
-LONGEST_ENTRY = 20_000
 
 FINAL_CALL = "Your turns are spent and the other tools are off. Call `conclude` now, with what you have."
 MUST_CONCLUDE = "That reply decides nothing. Call `conclude`, or another tool first."
@@ -111,7 +111,9 @@ class _Conversation:
         return replace(conclusion, rounds=rounds, partial_note=note, transcript=self._transcript)
 
     def _open(self) -> None:
-        self._unsent.append(SystemPromptPart(self._record("system", system_prompt(self._assignment), whole=True)))
+        instructions = system_prompt(self._assignment)
+        self._unsent.append(SystemPromptPart(instructions))
+        self._record("system", mask(instructions))
         briefing = first_message(self._assignment)
         self._toolbox.note_ids(briefing)
         self._tell(briefing)
@@ -180,9 +182,9 @@ class _Conversation:
         text = self._scrubber.text(response.text or "", LONGEST_NOTE)
         if text:
             self._last_text = self._record("assistant", text)
-        for call in response.tool_calls:
+        for call in response.tool_calls[:MOST_FINDINGS]:
             arguments = call.args if isinstance(call.args, str) else json.dumps(call.args, ensure_ascii=False)
-            self._record("call", f"{call.tool_name} {arguments}")
+            self._record("call", self._scrubber.text(f"{call.tool_name} {arguments}", LONGEST_NOTE))
         # Neither API takes back an empty turn.
         self._messages.append(response if text or response.tool_calls else replace(response, parts=[TextPart("...")]))
         return text
@@ -221,17 +223,17 @@ class _Conversation:
         try:
             return await offer.run(_arguments(call)), False
         except Correction as correction:
-            return str(correction), True
+            return self._scrubber.text(str(correction), LONGEST_NOTE), True
 
     def _answer(self, call: ToolCallPart, text: str, failed: bool) -> None:
         content = self._record("result", f"Error: {text}" if failed else text)
         self._unsent.append(ToolReturnPart(call.tool_name, content, tool_call_id=call.tool_call_id))
 
     def _tell(self, text: str) -> None:
-        self._unsent.append(UserPromptPart(self._record("user", text, whole=True)))
+        self._unsent.append(UserPromptPart(self._record("user", text)))
 
-    def _record(self, role: str, text: str, *, whole: bool = False) -> str:
+    def _record(self, role: str, text: str) -> str:
         """The text as the transcript keeps it, which is also how the model gets it."""
-        clean = self._scrubber.text(text, len(text) + LONGEST_ENTRY if whole else LONGEST_ENTRY)
+        clean = self._scrubber.own(text)
         self._transcript.append({"role": role, "text": clean})
         return clean

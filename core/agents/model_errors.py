@@ -16,8 +16,14 @@ class ModelFailure(TriageError):
     """Its message is a run's reason, and holds no secret."""
 
 
+def _redirect(error: Exception) -> int | None:
+    """pydantic-ai has no category for one, so it is read off the SDK's error."""
+    status: int = getattr(error.__cause__, "status_code", 0)
+    return status if 300 <= status < 400 else None
+
+
 def _status(error: Exception) -> int | None:
-    return error.status_code if isinstance(error, errors.ModelHTTPError) else None
+    return _redirect(error) or (error.status_code if isinstance(error, errors.ModelHTTPError) else None)
 
 
 def _server_message(error: errors.ModelAPIError) -> str:
@@ -42,12 +48,10 @@ def is_overflow(error: Exception) -> bool:
 
 def is_passing(error: Exception) -> bool:
     """Whether the same request may well succeed later."""
-    if isinstance(error, errors.ModelRequestRejectedError | errors.ModelQuotaExceededError):
+    if isinstance(error, errors.ModelRequestRejectedError | errors.ModelQuotaExceededError | errors.UserError):
         return False
     status = _status(error)
-    if status is not None:
-        return status in (408, 409, 429) or status >= 500
-    return isinstance(error, errors.ModelAPIError | TimeoutError)
+    return status is None or status in (408, 409, 429) or status >= 500
 
 
 def retry_after(error: Exception) -> float:
@@ -58,15 +62,18 @@ def describe(error: Exception) -> str:
     """Completes "model NAME ...". May quote the server, so it needs scrubbing."""
     if is_timeout(error):
         return "timed out"
+    if status := _redirect(error):
+        return f"answered HTTP {status}, a redirect, which is not followed; give the final address as base_url"
     if isinstance(error, errors.ModelHTTPError):
         return f"answered HTTP {error.status_code}: {_server_message(error)}"
     if isinstance(error, errors.ModelConnectionError):
         return (
             f"{'could not be reached' if error.phase == 'connect' else 'dropped the connection'}: {first_cause(error)}"
         )
-    if isinstance(error, errors.ModelRequestRejectedError):
+    if isinstance(error, errors.ModelRequestRejectedError | errors.UserError):
         return f"cannot take the request: {error.message}"
-    return f"sent a reply that cannot be read: {error}"
+    first_line = str(error).partition("\n")[0]
+    return f"sent a reply that cannot be read: {first_line}"
 
 
 def remedy(error: Exception) -> str | None:

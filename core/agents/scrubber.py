@@ -16,11 +16,15 @@ class Scrubber:
         """`secrets` are the run's own credentials, which a server may echo in any shape of sentence."""
         self._secrets = sorted({each for each in secrets if len(each) >= SHORTEST_SECRET}, key=len, reverse=True)
 
-    def text(self, text: str, limit: int) -> str:
-        clean = plain(text[: limit + _MARGIN])
+    def own(self, text: str) -> str:
+        """For our own text, whose events were masked as they came in. Masking again would hide `auth: 500`."""
+        clean = plain(text)
         for secret in self._secrets:
             clean = clean.replace(secret, MASK)
-        clean = mask(clean).strip()
+        return clean
+
+    def text(self, text: str, limit: int) -> str:
+        clean = mask(self.own(text[: limit + _MARGIN])).strip()
         if len(clean) <= limit and len(text) <= limit + _MARGIN:
             return clean
         return f"{clean[:limit]}\n[cut: {len(text):,} characters in all]"
