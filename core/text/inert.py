@@ -5,7 +5,19 @@ import re
 # Controls other than newline and tab, and the marks that reorder or hide what follows them.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}m")
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>&|~#!$@]|(?<=\w):(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)|!$")
+# The Prefect UI looks for addresses after it has decoded escapes, so only a break in the text stops it.
+_ADDRESS = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)(?=\S)", re.IGNORECASE)
+_CHAT_MARKUP = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        ("<", "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"),
+        (">", "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"),
+        (r":(?=//)|(?<=www)\.", r"[\g<0>]"),
+        (r"\](?=[(:\[])|!(?=\[)|\{(?=[{%])", r"\g<0> "),
+        (r"@|&(?=#|\w+;)", "\\g<0>\N{ZERO WIDTH SPACE}"),
+    )
+]
 
 
 def plain(text: str) -> str:
@@ -18,12 +30,18 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def markdown(text: str) -> str:
+def markdown(text: str, width: int = 2000) -> str:
     """One run of Markdown that renders as exactly this text, with no link, image, tag or table cell of its own."""
-    return _MARKDOWN.sub(lambda match: f"&#{ord(match[0])};", " ".join(plain(text).split()))
+    return _ADDRESS.sub("<!---->", _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line(text, width)))
 
 
-def slack(text: str) -> str:
-    """Slack reads mentions and links between angle brackets, and some bare `@` words."""
-    escaped = plain(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return escaped.replace("@", "@\u200b")
+def chat(text: str, width: int = 200) -> str:
+    """One line for a reader whose markup is unknown: Slack, Markdown, HTML or none.
+
+    No escape means the same to all of them, and Apprise turns escaped Slack mentions back into live ones. So the
+    characters that make a tag, mention, link or template are replaced or broken up.
+    """
+    line = one_line(text, width)
+    for pattern, replacement in _CHAT_MARKUP:
+        line = pattern.sub(replacement, line)
+    return one_line(line, width)

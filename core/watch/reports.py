@@ -71,7 +71,9 @@ def run_rows(
         query = query.where(col(Run.status).in_(("failed", "exhausted") if status == "failed" else (status,)))
     if entity:
         flagged = select(FindingRecord.run_id).filter_by(label=entity.label, key=entity.key)
-        query = query.where(((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(flagged))
+        query = query.where(
+            ((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(flagged)
+        )
     with looking(project.db) as session:
         return rows_of(session, session.exec(query).all()[::-1])
 

@@ -1,0 +1,130 @@
+"""An incident as people read it: the runs in order, with what each one found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, or_, select
+
+from ..signals.signal import Entity, Signal
+from ..store.run_tables import FindingRecord, Incident, Run
+from .admission import ALREADY_RUNNING
+from .conclusions import RESOLVED
+from .records import entity_of, load_signals
+
+WITHOUT_CONVERSATION = (defer(Run.briefing), defer(Run.transcript))  # pyright: ignore[reportArgumentType]
+"""Query options that leave a run's largest columns in the database."""
+_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Step:
+    run: Run
+    findings: Sequence[FindingRecord]
+
+    @property
+    def title(self) -> str:
+        return "Root cause" if self.run.from_agent else "Triage"
+
+    @property
+    def has_tick(self) -> bool:
+        """A trigger woke it, not a handoff or a rerun."""
+        return not (self.run.from_agent or self.run.rerun_of)
+
+    @property
+    def notes(self) -> list[str]:
+        """The run's results, without the handoffs of its findings on other entities."""
+        own = [f" for {entity_of(finding)}: " for finding in self.findings]
+        others = [line for line in self.run.results if " for " in line and not any(part in line for part in own)]
+        return list(
+            dict.fromkeys(line for line in self.run.results if not (line.startswith("handoff") and line in others))
+        )
+
+    @property
+    def incident_id(self) -> int | None:
+        return self.findings[0].incident_id if self.findings else self.run.incident_id
+
+    @property
+    def signals(self) -> list[Signal]:
+        """Worst first."""
+        stored = self.findings[0].signals if self.findings else self.run.signals
+        return sorted(load_signals(stored), key=lambda signal: (not signal.alarming, -signal.severity))
+
+
+@dataclass(frozen=True)
+class Thread:
+    incident: Incident
+    steps: Sequence[Step]
+    """Oldest first. At least one has a finding."""
+
+    @property
+    def entity(self) -> Entity:
+        return entity_of(self.incident)
+
+    @property
+    def is_open(self) -> bool:
+        return self.incident.closed_at is None
+
+    @property
+    def leading(self) -> Step:
+        """The last word: the newest of the deepest findings. A later flag outdates a `resolved`."""
+        found = [step for step in reversed(self.steps) if step.findings]
+        standing = takewhile(lambda step: (step.findings[0].verdict or "").lower() != RESOLVED, found)
+        return max(standing, key=lambda step: step.run.depth, default=found[0])
+
+    @property
+    def finding(self) -> FindingRecord:
+        return self.leading.findings[0]
+
+    @property
+    def signals(self) -> list[Signal]:
+        """Those behind the last word, then those of the other flags, newest first."""
+        return [signal for step in (self.leading, *reversed(self.steps)) if step.findings for signal in step.signals]
+
+    @property
+    def unsettled(self) -> Run | None:
+        """The newest run, if it is under way or did not end well."""
+        last = next(step.run for step in reversed(self.steps) if ALREADY_RUNNING not in (step.run.reason or ""))
+        return None if last.status == "ok" else last
+
+    def shortened(self, most: int) -> tuple[list[Step], int]:
+        """The first step, the leading one and the latest, and how many that leaves out."""
+        kept = {self.steps[0].run.id, self.leading.run.id, *(step.run.id for step in self.steps[2 - most :])}
+        steps = [step for step in self.steps if step.run.id in kept or len(self.steps) <= most]
+        return steps, len(self.steps) - len(steps)
+
+
+def latest_threads(session: Session, *where: Any, limit: int | None = None) -> list[Thread]:
+    """The incidents that meet `where`: open ones first, then the newest."""
+    order = (col(Incident.closed_at).is_not(None), col(Incident.id).desc())
+    incidents = session.exec(select(Incident).where(*where).order_by(*order).limit(limit)).all()
+    starts = range(0, len(incidents), _AT_ONCE)
+    return [thread for start in starts for thread in _threads(session, incidents[start : start + _AT_ONCE])]
+
+
+def _threads(session: Session, incidents: Sequence[Incident]) -> list[Thread]:
+    found: dict[int, dict[int, list[FindingRecord]]] = {incident.id: {} for incident in incidents}
+    on_card = col(FindingRecord.incident_id).in_(found)
+    for finding in session.exec(select(FindingRecord).where(on_card).order_by(col(FindingRecord.id))):
+        found[finding.incident_id].setdefault(finding.run_id, []).append(finding)
+    involved = or_(col(Run.incident_id).in_(found), col(Run.id).in_(select(FindingRecord.run_id).where(on_card)))
+    runs = {run.id: run for run in session.exec(select(Run).where(involved).options(*WITHOUT_CONVERSATION))}
+    for run in runs.values():
+        if run.incident_id in found:
+            found[run.incident_id].setdefault(run.id, [])
+    return [
+        Thread(incident, [Step(runs[run_id], found[incident.id][run_id]) for run_id in sorted(found[incident.id])])
+        for incident in incidents
+    ]
+
+
+def steps_of(session: Session, runs: Sequence[Run]) -> list[Step]:
+    """Each run with all of its findings."""
+    findings: dict[int, list[FindingRecord]] = {run.id: [] for run in runs}
+    if ids := [run.id for run in runs if run.outcome == "finding"]:
+        among = col(FindingRecord.run_id).between(min(ids), max(ids))
+        for finding in session.exec(select(FindingRecord).where(among).order_by(col(FindingRecord.id))):
+            findings.get(finding.run_id, []).append(finding)
+    return [Step(run, findings[run.id]) for run in runs]

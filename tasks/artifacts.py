@@ -1,0 +1,98 @@
+"""Keeps one artifact for each incident and one overview up to date, in place."""
+
+import hashlib
+import time
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
+from prefect.client.schemas.sorting import ArtifactSort
+from sqlalchemy import delete
+from sqlmodel import col, select
+
+from ..catalog.durations import MINUTE
+from ..core.store.outlet_tables import Overview
+from ..core.store.run_tables import Incident, Lease, deciding, looking
+from ..core.text.inert import markdown
+from ..core.watch.leases import living, take_turn
+from ..core.watch.project import Project
+from ..core.watch.threads import Thread, latest_threads
+from .cards import card
+from .links import Links
+from .overview import TITLE, overview
+
+DRAWING, OVERVIEW_FRESH = "drawing artifacts", "overview is fresh"
+TURN = MINUTE
+QUIET_RECHECK = 5 * MINUTE
+"""Between quiet ticks only slow things change, such as a run leaving the 24 hours of its cap."""
+STALE = col(Incident.version) > col(Incident.published_version)
+
+
+def publish_artifacts(project: Project, now: float, *, eventful: bool) -> None:
+    """One process draws at a time. It looks again before it leaves, so the others need not wait for it."""
+    if eventful:
+        _release(project, OVERVIEW_FRESH)
+    deadline = time.monotonic() + TURN / 2
+    while time.monotonic() < deadline and _is_due(project, now) and take_turn(project, DRAWING, now, TURN):
+        try:
+            _draw(project, now, deadline)
+        except BaseException:
+            _release(project, OVERVIEW_FRESH)
+            raise
+        finally:
+            _release(project, DRAWING)
+
+
+def _is_due(project: Project, now: float) -> bool:
+    with looking(project.db) as session:
+        stale = session.exec(select(Incident.id).where(STALE).limit(1)).first()
+    return stale is not None or OVERVIEW_FRESH not in living(project, now)
+
+
+def _release(project: Project, chore: str) -> None:
+    with deciding(project.db) as session:
+        session.connection().execute(delete(Lease).where(col(Lease.name) == chore))
+
+
+def _draw(project: Project, now: float, deadline: float) -> None:
+    links = Links.relative(project.catalog.name)
+    take_turn(project, OVERVIEW_FRESH, now, QUIET_RECHECK)
+    with looking(project.db) as session:
+        threads = latest_threads(session, STALE)
+    for thread in threads:
+        if time.monotonic() < deadline:
+            _draw_card(project, thread, links)
+    text = overview(project, links, now)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    with looking(project.db) as session:
+        if session.get(Overview, digest):
+            return
+    # It belongs to no flow run, since a quiet one is deleted after a day.
+    _put(links.overview_key, text, f"{TITLE} in {markdown(project.catalog.name)}", None)
+    with deciding(project.db) as session:
+        session.connection().execute(delete(Overview))
+        session.add(Overview(digest=digest))
+
+
+def _draw_card(project: Project, thread: Thread, links: Links) -> None:
+    description = f"{'Open' if thread.is_open else 'Closed'}: {markdown(str(thread.entity), 120)}"
+    flagged_in = thread.steps[0].run.flow_run_id
+    _put(links.card_key(thread.incident.id), card(thread, links), description, UUID(flagged_in) if flagged_in else None)
+    with deciding(project.db) as session:
+        session.get_one(Incident, thread.incident.id).published_version = thread.incident.version
+
+
+def _put(key: str, text: str, description: str, flow_run_id: UUID | None) -> None:
+    """Finding it by key is right even after a crash, or after a person deleted it."""
+    client: SyncPrefectClient
+    with get_client(sync_client=True) as client:
+        by_key = ArtifactFilter(key=ArtifactFilterKey(any_=[key]))
+        found = client.read_artifacts(artifact_filter=by_key, sort=ArtifactSort.CREATED_DESC, limit=1)
+        # Under another flow run it is the card of an earlier database, whose incidents had the same numbers.
+        if found and found[0].flow_run_id == flow_run_id:
+            client.update_artifact(found[0].id, ArtifactUpdate(data=text, description=description))
+        else:
+            client.create_artifact(
+                ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=flow_run_id)
+            )

@@ -1,0 +1,42 @@
+"""Addresses in the Prefect UI."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from prefect.settings import get_current_settings
+
+from ..blocks.catalog import block_name
+from ..core.store.run_tables import Run
+
+
+@dataclass(frozen=True)
+class Links:
+    project: str
+    base: str
+
+    @classmethod
+    def absolute(cls, project: str) -> "Links":
+        """For a message. PREFECT_UI_URL sets the address, where people use another than the worker does."""
+        return cls(project, re.sub(r"(?<=://)[^/]*@", "", get_current_settings().ui_url or "").rstrip("/"))
+
+    @classmethod
+    def relative(cls, project: str) -> "Links":
+        """For a page of the UI, by whatever name its reader reaches it."""
+        return cls(project, urlsplit(cls.absolute(project).base).path)
+
+    @property
+    def overview_key(self) -> str:
+        return f"{block_name(self.project)}-what-the-agents-found"
+
+    def card_key(self, incident_id: int) -> str:
+        return f"{block_name(self.project)}-incident-i{incident_id}"
+
+    def overview(self) -> str:
+        return f"{self.base}/artifacts/key/{self.overview_key}"
+
+    def card(self, incident_id: int) -> str:
+        return f"{self.base}/artifacts/key/{self.card_key(incident_id)}"
+
+    def run(self, run: Run) -> str | None:
+        return run.flow_run_id and f"{self.base}/runs/flow-run/{run.flow_run_id}"

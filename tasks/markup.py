@@ -1,0 +1,17 @@
+"""Markdown for artifacts. Whatever is passed in must already be inert."""
+
+from collections.abc import Iterable, Sequence
+
+DOT = " · "
+
+
+def link(text: str, address: str | None) -> str:
+    return f"[{text}]({address})" if address else text
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))
+
+
+def page(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
