@@ -21,7 +21,7 @@ from .database import Database
 from .event import EVENT_ID, Appended, Batch, CursorMove, Event, Rejection
 from .frame import Frame
 from .grid import Family, Grid, Keep, assemble
-from .receipts import claim, digests
+from .receipts import claim, delivery_digest, digests, recorded
 from .rollups import wanted_by
 from .selection import Selection
 from .skimming import Skim, skim
@@ -66,7 +66,7 @@ class EventStore:
                 run(
                     connection, "UPDATE sources SET cursor = :to WHERE source = :source", source=source, to=cursor.after
                 )
-            if delivery_key is not None and not claim(connection, day, digests(f"delivery/{source}", [delivery_key])):
+            if delivery_key is not None and not claim(connection, day, delivery_digest(source, delivery_key)):
                 return Appended(0, len(batch))
             if rejections:
                 keep_rejections(connection, source, day, rejections)
@@ -76,6 +76,10 @@ class EventStore:
                 writer.drop_excess_labels(state, delivery, self._declared)
                 writer.store(connection, state, delivery, now, self._wanted)
         return Appended(delivery.size, len(batch) - delivery.size)
+
+    def has_delivery(self, source: str, delivery_key: str) -> bool:
+        with self._db.read() as connection:
+            return bool(recorded(connection, delivery_digest(source, delivery_key)))
 
     def maintain(self, now: float) -> None:
         """Seals, builds missing rollups and expires old data. Cheap when idle, and safe in several processes."""

@@ -16,10 +16,18 @@ def digests(scope: str, keys: Sequence[str | None]) -> list[bytes | None]:
     ]
 
 
+def delivery_digest(source: str, key: str) -> list[bytes | None]:
+    return digests(f"delivery/{source}", [key])
+
+
+def recorded(connection: Connection, receipts: Sequence[bytes | None]) -> set[bytes]:
+    return {digest for (digest,) in run_for(connection, "SELECT digest FROM receipts WHERE digest IN :ids", receipts)}
+
+
 def claim(connection: Connection, day: int, receipts: Sequence[bytes | None]) -> list[int]:
     """Records them, and returns the places of those that are new. None is always new."""
     named = sorted({receipt for receipt in receipts if receipt})
-    seen = {digest for (digest,) in run_for(connection, "SELECT digest FROM receipts WHERE digest IN :ids", named)}
+    seen = recorded(connection, named)
     insert(connection, "receipts", [{"digest": digest, "day": day} for digest in named if digest not in seen])
     new: list[int] = []
     for place, receipt in enumerate(receipts):

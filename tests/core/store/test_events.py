@@ -59,6 +59,7 @@ def test_a_repeated_delivery_stores_nothing_but_identical_lines_all_count(store)
     twins, bad = batch_of([{"at": T0}] * 2), [Rejection(3, "not JSON", "{")]
     assert store.append("web", twins, now=T0, delivery_key="k", rejections=bad) == Appended(2, 0)
     assert store.append("web", twins, now=T0, delivery_key="k", rejections=bad) == Appended(0, 2)
+    assert store.has_delivery("web", "k") and not store.has_delivery("jobs", "k")
     assert store.append("jobs", twins, now=T0, delivery_key="k") == Appended(2, 0)
     assert store.states.get("web") == SourceState(last_arrival=T0, accepted=2, rejected=1)
 
