@@ -1,6 +1,5 @@
 """Runs and incidents as the rows that commands, the MCP server and notifications give out."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..signals.signal import Entity
 from ..store.run_tables import FindingRecord, Incident, Run, looking
 from ..text.phrases import iso
 from .project import Project
+from .threads import WITHOUT_CONVERSATION, Step, Thread, latest_threads, steps_of
 
 Row = dict[str, Any]
 
@@ -47,12 +47,24 @@ def run_row(run: Run, findings: Sequence[FindingRecord]) -> Row:
 
 
 def rows_of(session: Session, runs: Sequence[Run]) -> list[Row]:
-    findings: dict[int, list[FindingRecord]] = defaultdict(list)
-    if ids := [run.id for run in runs if run.outcome == "finding"]:
-        among = col(FindingRecord.run_id).between(min(ids), max(ids))
-        for finding in session.exec(select(FindingRecord).where(among).order_by(col(FindingRecord.id))):
-            findings[finding.run_id].append(finding)
-    return [run_row(run, findings[run.id]) for run in runs]
+    return [run_row(step.run, step.findings) for step in steps_of(session, runs)]
+
+
+def runs_matching(agent: str | None, status: str | None, entity: Entity | None) -> list[Any]:
+    """Conditions on `Run`. `failed` includes exhausted runs."""
+    where: list[Any] = [Run.agent == agent] if agent else []
+    if status:
+        where.append(col(Run.status).in_(("failed", "exhausted") if status == "failed" else (status,)))
+    if entity:
+        flagged = select(FindingRecord.run_id).filter_by(**entity._asdict())
+        where.append(((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(flagged))
+    return where
+
+
+def latest_steps(session: Session, *where: Any, limit: int | None = None) -> list[Step]:
+    """The latest `limit` runs that meet `where`, oldest first."""
+    query = select(Run).where(*where).options(*WITHOUT_CONVERSATION).order_by(col(Run.id).desc()).limit(limit)
+    return steps_of(session, session.exec(query).all()[::-1])
 
 
 def run_rows(
@@ -63,38 +75,30 @@ def run_rows(
     entity: Entity | None = None,
     limit: int | None = None,
 ) -> list[Row]:
-    """The latest `limit` runs, oldest first. `failed` includes exhausted runs."""
-    query = select(Run).order_by(col(Run.id).desc()).limit(limit)
-    if agent:
-        query = query.where(Run.agent == agent)
-    if status:
-        query = query.where(col(Run.status).in_(("failed", "exhausted") if status == "failed" else (status,)))
-    if entity:
-        flagged = select(FindingRecord.run_id).filter_by(label=entity.label, key=entity.key)
-        query = query.where(
-            ((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(flagged)
-        )
     with looking(project.db) as session:
-        return rows_of(session, session.exec(query).all()[::-1])
+        steps = latest_steps(session, *runs_matching(agent, status, entity), limit=limit)
+    return [run_row(step.run, step.findings) for step in steps]
+
+
+def incidents_of(entity: Entity | None) -> list[Any]:
+    """Conditions on `Incident`."""
+    return [Incident.label == entity.label, Incident.key == entity.key] if entity else []
 
 
 def incident_cards(project: Project, *, entity: Entity | None = None, limit: int | None = 50) -> list[Row]:
-    """Open incidents first, then the newest. A card leads with the last word on it."""
-    query = select(Incident).order_by(col(Incident.closed_at).is_not(None), col(Incident.id).desc()).limit(limit)
+    """Open incidents first, then the newest."""
     with looking(project.db) as session:
-        incidents = session.exec(query.filter_by(**entity._asdict()) if entity else query).all()
-        return [_card(session, incident) for incident in incidents]
+        return [card_row(thread) for thread in latest_threads(session, *incidents_of(entity), limit=limit)]
 
 
-def _card(session: Session, incident: Incident) -> Row:
-    query = select(FindingRecord, Run.depth).join(Run, col(Run.id) == FindingRecord.run_id)
-    found = session.exec(query.where(FindingRecord.incident_id == incident.id).order_by(col(FindingRecord.id))).all()
-    leading, _ = max(found, key=lambda pair: (pair[1], pair[0].run_id, -pair[0].id))
+def card_row(thread: Thread) -> Row:
+    """It leads with the last word on the incident."""
+    incident, leading = thread.incident, thread.finding
     return {
         "id": incident.name,
         "label": incident.label,
         "key": incident.key,
-        "status": "open" if incident.closed_at is None else "closed",
+        "status": "open" if thread.is_open else "closed",
         "opened_at": iso(incident.opened_at),
         "closed_at": incident.closed_at and iso(incident.closed_at),
         "verdict": leading.verdict,
@@ -102,7 +106,8 @@ def _card(session: Session, incident: Incident) -> Row:
         "summary": leading.summary,
         "next_step": leading.next_step,
         "findings": [
-            {"run_id": f"r{finding.run_id}", "agent": finding.agent, "at": iso(finding.at), **finding_row(finding)}
-            for finding, _ in found
+            {"run_id": step.run.name, "agent": finding.agent, "at": iso(finding.at), **finding_row(finding)}
+            for step in thread.steps
+            for finding in step.findings
         ],
     }
