@@ -6,6 +6,7 @@ from functools import partial
 from prefect.context import FlowRunContext
 from prefect.events import emit_event
 
+from ..catalog.compile import TICK_EVENT, trigger_resource
 from ..catalog.triggers import Trigger
 from ..core.sources.pull import is_pulled, pull
 from ..core.watch.lineage import post_findings
@@ -15,8 +16,6 @@ from ..core.watch.ticks import Judged, Tick, judge
 from .backlog import drop_late_ticks, skip_paused_time
 from .shift import flow_run_id
 from .steps import step
-
-TICK_EVENT = "prefect-triage.tick"
 
 
 def judge_windows(project: Project, trigger: Trigger, at: float | None) -> Judged:
@@ -33,7 +32,7 @@ def judge_windows(project: Project, trigger: Trigger, at: float | None) -> Judge
     tick = Tick(trigger, until, now, not scheduled, at is not None, unreachable, flow_run_id())
     judged = step("judge windows", partial(judge, Lookout(project), tick))
     if scheduled:
-        emit_event(TICK_EVENT, {"prefect.resource.id": f"prefect-triage.{project.catalog.name}.{trigger.name}"})
+        emit_event(TICK_EVENT, {"prefect.resource.id": trigger_resource(project.catalog, trigger.name)})
         if judged.windows > 1:
             drop_late_ticks(scheduled, until)
     return judged

@@ -38,6 +38,7 @@ def _dump(value: object) -> str:
 def _tune_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # we send BEGIN ourselves, to choose IMMEDIATE
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = FAST")  # otherwise freeing disk needs as much free disk
     connection.execute("PRAGMA journal_size_limit = 16777216")
 
 

@@ -125,7 +125,6 @@ class Incident(SQLModel, table=True):
     version: int = 1
     """Goes up whenever its card would read differently."""
     published_version: int = 0
-    artifact_id: str | None = None
 
     @property
     def name(self) -> str:
