@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arrays import Bools, Floats, highest, odds, quantile, surprise
-from .timeline import Timeline
+from .timeline import DAY, HOUR, Timeline
 
 CLEARLY = 3.0
 """The odds of failing must be this many times the usual ones."""
@@ -38,17 +38,15 @@ def routine_excess(timeline: Timeline, excess: Floats, known: Bools) -> Floats:
     """For each bucket of one row, the hits above the usual that its time of day brought on most days, or a week ago."""
     hours = timeline.same_hour
     # A job's start may drift, so the nearer neighbouring hour counts too.
-    nearer = hours + np.where(timeline.starts % 3600 < 1800, -1, 1)
+    nearer = hours + np.where(timeline.starts % HOUR < HOUR / 2, -1, 1)
     padded = np.append(np.where(known, excess, np.nan)[: timeline.hours], np.nan)
     days = highest(np.stack([padded[np.where(at < 0, -1, at)] for at in (hours, nearer)], axis=-1))
     return np.nan_to_num(np.fmax(quantile(days.T, 0.5), days[-1]))
 
 
-def habitual_surprise(timeline: Timeline, hits: Floats, trials: Floats, usual: Floats, past: Bools) -> float:
-    """The surprise of an ordinary burst, for one row whose failures come in bursts at any time of day."""
-    burst = bursts(hits, trials, usual) & past
-    firsts = np.flatnonzero(burst & ~np.roll(burst, 1))
-    days = timeline.widths[past & (trials > 0)].sum() / 86400
-    if len(firsts) < max(_HABIT, 2 * days):
+def habitual_excess(timeline: Timeline, excess: Floats, active: Bools) -> float:
+    """The size of an ordinary burst, for one row whose hits come in bursts at any time of day."""
+    firsts = np.flatnonzero((excess > 0) & (np.roll(excess, 1) == 0))
+    if len(firsts) < max(_HABIT, 2 * timeline.widths[active].sum() / DAY):
         return 0.0
-    return float(np.quantile(np.maximum.reduceat(np.where(burst, surprise(hits, trials, usual), 0), firsts), 0.75))
+    return float(np.quantile(np.add.reduceat(excess, firsts), 0.75))

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..text.phrases import clock, number
 from .arrays import Bools, Floats, log_likelihood, ratio, surprise, tails
-from .baseline import bursts, clearly_above, habitual_surprise, routine_excess, usual_share
+from .baseline import bursts, clearly_above, habitual_excess, routine_excess, usual_share
 from .signal import Signal
-from .streaks import Runs, failing_streak
-from .timeline import DAY, HOUR, MINUTE, Timeline
+from .streaks import Runs, failing_streak, has_succeeded_since
+from .timeline import DAY, FINE, HOUR, MINUTE, Timeline
 from .tracks import CERTAIN, SEVERAL, Counts, Track, Watch
 
 KIND = "failures"
@@ -72,7 +72,7 @@ def failures(watch: Watch, channel: Channel) -> Iterator[Signal]:
     if not len(rows):
         return
     hits, among, since = counts.hits[rows], counts.among[rows], since[rows]
-    past = _past(timeline, among, since)
+    past = _past(timeline, among, since, channel.runs is not None and hits.sum(axis=1) > among.sum(axis=1) / 2)
     active = counts.among.any(axis=0)
     born = timeline.starts[active.argmax()]
     one_sided = channel.filtered or counts.hits.sum() > 0.9 * counts.among.sum()
@@ -89,13 +89,17 @@ def failures(watch: Watch, channel: Channel) -> Iterator[Signal]:
     may_streak = not one_sided or born > timeline.end - DAY
     for i in np.flatnonzero(raised | streaking[rows]).tolist():
         row = _Row(counts.tracks[rows[i]], hits[i], among[i], trials[i], usual[i : i + 1], past[i], bool(by_time[i]))
+        lasting, runs = math.isfinite(since[i]), channel.runs
         first = _episode(watch, row, since[i]) if raised[i] else None
-        if first is None and channel.runs and (may_streak or channel.runs.scheduled):
-            first = failing_streak(watch, row.hits, row.among, channel.runs)
-        if first is None or (channel.only_displacing and not _displaces(timeline, row, first)):
+        if first is None and runs and (may_streak or runs.scheduled):
+            first = failing_streak(watch, row.hits, row.among, runs, int(rows[i]))
+            if first is not None and not runs.scheduled and not _beyond_habits(timeline, row)[first]:
+                continue
+        if first is None or (runs and has_succeeded_since(row.hits, row.among, first)):
             continue
-        lasting = math.isfinite(since[i])
-        if (channel.runs and channel.runs.scheduled) or _goes_on(timeline, row.hits, first, lasting):
+        if channel.only_displacing and not _displaces(timeline, row, first):
+            continue
+        if (runs and runs.scheduled) or _goes_on(timeline, row.hits, first, lasting):
             began = float(since[i] if lasting else timeline.starts[first])
             yield _signal(timeline, row, first, began, channel.name(int(rows[i]), first))
 
@@ -108,11 +112,13 @@ def _ends_in_failures(timeline: Timeline, counts: Counts) -> Bools:
     )
 
 
-def _past(timeline: Timeline, among: Floats, since: Floats) -> Bools:
+def _past(timeline: Timeline, among: Floats, since: Floats, plainly_broken: Bools | bool) -> Bools:
     """The buckets to learn from. An ongoing incident is kept out, or it would soon look normal."""
     past = timeline.ends <= np.minimum(since, timeline.start)[:, None]
     # An entity that was first seen failing and has gone on so for hours is simply like that.
-    settled = (since < timeline.end - _LOOK_BACK) & (among.sum(axis=1, where=past) == 0)
+    settled = (
+        (since < timeline.end - _LOOK_BACK) & (among.sum(axis=1, where=past) == 0) & np.logical_not(plainly_broken)
+    )
     past[settled] = timeline.ends <= timeline.start
     return past
 
@@ -130,23 +136,28 @@ def _episode(watch: Watch, row: _Row, since: float) -> int | None:
     """The first bucket of the most surprising stretch that reaches the present with no recovery in it."""
     timeline, lasting = watch.timeline, math.isfinite(since)
     first = timeline.bucket(min(since, timeline.end - _LOOK_BACK))
-    excess = np.where(bursts(row.hits, row.trials, row.usual), row.hits - row.usual * row.trials, 0)
-    alive = np.maximum.accumulate(row.among > 0)
-    routine = routine_excess(timeline, excess, row.past & alive)[first:]
+    strictness = watch.strictness / (2 if lasting else 1)
     hits, trials = tails(row.hits[first:]), tails(row.trials[first:])
-    allowed = np.maximum.accumulate(np.where(row.hits[first:] > 0, routine, 0)[::-1])[::-1]
-    # Twice the routine's failures are still the routine.
-    hits = np.where(hits > 2 * allowed + row.usual * trials, hits, 0)
-    scores = _scores(hits, trials, row.usual, watch.strictness / (2 if lasting else 1))
+    scores = _scores(hits, trials, row.usual, strictness)
+    later = slice(timeline.last(FINE) - first + 1)
+    fits = log_likelihood(hits[later], trials[later], (hits / np.maximum(trials, 1))[:, None], row.usual)
+    recovered = np.triu(fits < (-_RECOVERED if lasting else 0)).any(axis=1)
+    scores[recovered | (row.hits[first:] == 0) | (scores < CERTAIN * strictness)] = 0
+    if scores.any():
+        scores *= _beyond_habits(timeline, row)[first:]
+    return first + int(scores.argmax()) if scores.any() else None
 
-    shares = hits / np.maximum(trials, 1)
-    later = slice(timeline.window - first + 1)
-    fits = log_likelihood(tails(row.hits[first:])[later], trials[later], shares[:, None], row.usual)
-    recovered = np.triu(fits < -_RECOVERED).any(axis=1)
-    scores[recovered | (row.hits[first:] == 0)] = 0
-    best = int(scores.argmax())
-    needed = CERTAIN * watch.strictness + 2 * habitual_surprise(timeline, row.hits, row.trials, row.usual, row.past)
-    return first + best if scores[best] >= needed / (2 if lasting else 1) else None
+
+def _beyond_habits(timeline: Timeline, row: _Row) -> Bools:
+    """Whether the failures from each bucket on are more than twice those of a nightly job or an ordinary burst."""
+    burst = bursts(row.hits, row.trials, row.usual)
+    if not (burst & row.past).any():
+        return np.ones(len(timeline), np.bool_)
+    excess = np.where(burst, row.hits - row.usual * row.trials, 0)
+    routine = routine_excess(timeline, excess, row.past & np.maximum.accumulate(row.among > 0))
+    allowed = np.maximum.accumulate(np.where(row.hits > 0, routine, 0)[::-1])[::-1]
+    allowed = np.maximum(allowed, habitual_excess(timeline, excess * row.past, row.past & (row.among > 0)))
+    return tails(row.hits - row.usual * row.trials) > 2 * allowed
 
 
 def _goes_on(timeline: Timeline, hits: Floats, first: int, lasting: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 from ..text.failures import words_of
 
@@ -15,9 +16,9 @@ _FLOWS = {"cpu", "gpu", "io", "busy", "load", "net", "network", "bandwidth", "hi
 _ROOM = {"avail", "available", "free", "headroom", "left", "remaining"}
 _GOOD = {"apdex", "availability", "health", "healthy", "hit", "ok", "ready", "success", "successful", "up", "uptime"}
 _DELAYS = {"age", "delay", "duration", "elapsed", "lag", "latency", "ms", "p50", "p90", "p95", "p99", "rtt", "wait"}
-_BAD = {"backlog", "dropped", "error", "errors", "failed", "failures", "heap", "mem", "memory", "queue", "rss"}
+_FAILURES = {"dropped", "error", "errors", "failed", "failures", "timeouts"}
+_BAD = _FAILURES | {"backlog", "heap", "mem", "memory", "queue", "rss"}
 _TRAFFIC = {"ops", "orders", "qps", "requests", "rps", "sessions", "throughput", "tps", "users", "visits"}
-_TOTALS = {"total", "uptime"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +29,12 @@ class Gauge:
     """1 if only a rise matters, -1 if only a fall does."""
     full_scale: float | None = None
     """100 for a percentage, 1 for a fraction."""
-    least_change: float = 0.1
+    least_change: float = 0.05
     """A smaller change, as a share of the usual level, is of no interest however rare."""
-    counts_restarts: bool = False
+    has_outliers: bool = False
+    """One reading far out is in its nature, as with a latency."""
+    totals: Literal["restarts", "failures", "other"] | None = None
+    """What it is a running total of, if it is one."""
     is_traffic: bool = False
     """More of it is worth a look, but is no incident."""
 
@@ -43,17 +47,18 @@ def gauge_named(name: str, limit: float | None = None) -> Gauge:
     if limit is not None:
         return Gauge(limit, 1 if limit > 0 else -1, scale)
     if words & {"restart", "restarts"}:
-        return Gauge(counts_restarts=True)
+        return Gauge(totals="restarts")
+    # Prometheus names a counter so; `total_latency_ms` is none.
+    if name.lower().endswith(("_total", ".total")) or ("uptime" in words and not scale):
+        return Gauge(totals="failures" if words & _FAILURES else "other")
     if words & _ROOM and not words & _FLOWS and (scale or words & (_STORES | {"bytes", "gb", "gib", "mb", "mib"})):
         return Gauge(0.0, -1, scale)
-    if scale and words & _STORES and not words & (_FLOWS | _GOOD | {"error", "errors"}):
+    if scale and words & _STORES and not words & (_FLOWS | _GOOD | _FAILURES):
         return Gauge(scale, 1, scale)
     if words & _DELAYS:
-        return Gauge(worse=1, least_change=0.5)
-    if words & _TOTALS and not scale:
-        return Gauge(worse=1)
+        return Gauge(worse=1, least_change=0.5, has_outliers=True)
     if words & (_GOOD | _ROOM | {"idle"}):
-        return Gauge(worse=-1, full_scale=scale, least_change=0.01 if scale else 0.1)
+        return Gauge(worse=-1, full_scale=scale, least_change=0.01 if scale else 0.05)
     if words & _BAD:
         return Gauge(worse=1, full_scale=scale)
     return Gauge(full_scale=scale, is_traffic=bool(words & _TRAFFIC))

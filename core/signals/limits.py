@@ -20,6 +20,7 @@ _HORIZONS = ((0.7, _HIGH), (3 * HOUR, 24 * HOUR))
 """The time left that makes a signal, by the share used: the emptier it is, the likelier that a rise stops by itself."""
 _REACH = 12
 """A trend is carried forward at most this many times as long as it has lasted."""
+_LEAST_RISE = 0.01
 _PATIENCE = HOUR
 
 
@@ -31,6 +32,7 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
     sizes = np.array([gauge.full_scale or np.nan for gauge in gauges])
     sizes = np.where(worse > 0, limits, np.where(np.isnan(sizes), highest(readings.high), sizes)).clip(1e-12)
     used = 1 - (limits[:, None] - means) * (worse / sizes)[:, None]
+    spread = (readings.high - readings.low) / sizes[:, None]
     peaks = 1 - (limits[:, None] - np.where(worse[:, None] > 0, readings.high, readings.low)) * (worse / sizes)[:, None]
 
     last = len(timeline) - 1 - (readings.count[:, ::-1] > 0).argmax(axis=1)
@@ -41,7 +43,7 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
     rows = np.flatnonzero(fresh & ((levels >= _HALF) | unsized | np.isfinite(since)))
     if not len(rows):
         return
-    trends = [_trend(timeline, used[rows], readings.count[rows], seconds) for seconds in _SPANS]
+    trends = [_trend(timeline, used[rows], spread[rows], readings.count[rows], seconds) for seconds in _SPANS]
     paces = np.stack(trends, axis=1)
     left = ratio((1 - levels[rows]).clip(0)[:, None], paces)
     horizon = np.interp(levels[rows], *_HORIZONS) / watch.strictness
@@ -77,7 +79,7 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
         yield track.signal(KIND, text, severity, began, timeline.chart(track.subject, means[row], began, low, high))
 
 
-def _trend(timeline: Timeline, used: Floats, count: Floats, seconds: float) -> Floats:
+def _trend(timeline: Timeline, used: Floats, spread: Floats, count: Floats, seconds: float) -> Floats:
     """The rise a second over the last so many seconds, where each third rose from the one before; a step does not."""
     first = timeline.bucket(timeline.end - seconds)
     middles = (timeline.starts + timeline.widths / 2)[first:]
@@ -90,7 +92,8 @@ def _trend(timeline: Timeline, used: Floats, count: Floats, seconds: float) -> F
     paces = ratio(rises, np.diff(at, axis=1))
     # A step inside the middle third also lifts both parts, so no single bucket may hold most of the rise.
     changes = steps(used[:, first:])
-    gradual = highest(changes) <= 0.7 * np.nansum(changes, axis=1)
+    rise = np.nansum(changes, axis=1)
+    gradual = (np.fmax(highest(changes), highest(spread[:, first:])) <= 0.7 * rise) & (rise >= _LEAST_RISE)
     wobble = quantile(abs(np.diff(steps(used[:, timeline.hours :]), axis=1)), 0.5)
     clear = ~(rises.min(axis=1) <= 2 * wobble / np.sqrt(np.maximum((weights > 0).sum(axis=1) / 3, 1)))
     return np.where(gradual & clear & (rises.min(axis=1) > 0), paces[:, -1].clip(None, 2 * paces[:, 0]), np.nan)

@@ -6,11 +6,10 @@ import numpy as np
 
 from ..text.inert import one_line
 from ..text.phrases import clock, number
-from .arrays import Floats, steps
 from .baseline import routine_excess
 from .signal import Signal
 from .timeline import HOUR, MINUTE
-from .tracks import SEVERAL, Counts, Readings, Watch
+from .tracks import SEVERAL, Counts, Watch
 
 KIND = "crash_loop"
 _SPAN = 30 * MINUTE
@@ -45,10 +44,3 @@ def crash_loops(watch: Watch, crashes: Counts, *, spread: int = 1) -> Iterator[S
             text += f", usually {number(usual * HOUR)} an hour" if seconds else ""
             chart = timeline.chart("restarts an hour", hits[row] / timeline.widths * HOUR, began, 0, usual * HOUR)
             yield track.signal(KIND, text, _SEVERITY, began, chart)
-
-
-def counted_restarts(counters: Readings) -> Counts:
-    """A running total as the restarts in each bucket. A total that falls belongs to a new process."""
-    rises: Floats = steps(counters.high)
-    rises = np.where(np.isnan(rises), counters.high - counters.low, rises)
-    return Counts(counters.tracks, np.nan_to_num(rises).clip(0), counters.count)

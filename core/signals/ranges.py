@@ -24,7 +24,7 @@ _PAST_RECORD = 0.1
 """How far past the record, in widths of the range."""
 _PAST_USUAL = 1.0
 """How far past the usual range, in widths of it."""
-_USUAL = 0.9
+_USUAL = 0.95
 """The usual range holds this share of hours on either side, and the same time of day on every day."""
 _PAST_NOISE = 2.0
 """How far past either, in typical changes from one hour to the next."""
@@ -63,7 +63,7 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     least = np.maximum(least_change * abs(centre), _LEAST_POINTS * scale) * np.where(age < DAY, 2, 1)
     strictness = watch.strictness * np.where(lasting, 0.5, 1)
 
-    views = _views(timeline, readings, known, past)
+    views = _views(timeline, readings, known, past, np.array([gauge.has_outliers for gauge in gauges]))
     latest = views[1].now
     found: dict[int, tuple[float, _View, int, Floats]] = {}
     for view in views:
@@ -73,7 +73,8 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
             continue
         bounds, beyond = _compare(timeline, view.now[:, rows], view.past[:, rows], age[rows], strictness[rows])
         # An hour's mean remembers a spike that is over.
-        beyond[~far[:, rows] | ((view.seconds == HOUR) & (latest[:, rows] <= bounds))] = 0
+        over = (view is views[-1]) & (latest - signs * centre < (view.now - signs * centre) / 4)
+        beyond[(~far | over)[:, rows]] = 0
         for side, i in np.argwhere(beyond > 0).tolist():
             if beyond[side, i] > found.get(rows[i], (0,))[0]:
                 found[int(rows[i])] = (float(beyond[side, i]), view, side, bounds[:, i])
@@ -97,7 +98,7 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     yield from filter(None, (watch.ongoing(KIND, readings.tracks[row]) for row in np.flatnonzero(waiting).tolist()))
 
 
-def _views(timeline: Timeline, readings: Readings, known: Floats, past: Bools) -> list[_View]:
+def _views(timeline: Timeline, readings: Readings, known: Floats, past: Bools, outliers: Bools) -> list[_View]:
     def mean_from(bucket: int) -> Floats:
         mean = ratio(readings.total[:, bucket:].sum(axis=1), readings.count[:, bucket:].sum(axis=1))
         return np.stack([mean, -mean])
@@ -113,7 +114,7 @@ def _views(timeline: Timeline, readings: Readings, known: Floats, past: Bools) -
     bursts = np.where(dense[:, None], means + departure * (timeline.widths / seconds - 1).clip(0), np.inf)
     hours = np.where((np.arange(len(timeline)) < timeline.hours) & _has_hours(timeline, known), means, np.nan)
     return [
-        _View("reached", 0, np.where(dense, np.nan, highest(extremes[:, :, first:])), peaks),
+        _View("reached", 0, np.where(dense | outliers, np.nan, highest(extremes[:, :, first:])), peaks),
         _View("averaged", seconds, mean_from(first), np.minimum(bursts, peaks)),
         _View("averaged", HOUR, mean_from(timeline.last(HOUR)), hours),
     ]
@@ -130,15 +131,20 @@ def _compare(timeline: Timeline, now: Floats, past: Floats, age: Floats, strictn
     hours = timeline.same_hour[:, -1]
     around = np.concatenate([hours - 1, hours, hours + 1, [timeline.hours - 1]])
     usual = np.fmax(quantile(flat, _USUAL).reshape(now.shape), highest(past[:, :, around[around >= 0]]))
-    # A slow leak drags the record along, but soon leaves the range of the days before.
-    older = highest(past[:, :, : timeline.hours - 12])
-    drifted = np.where((now > record) & (age >= DAY), older, np.nan)
+    # A slow leak drags the record along, but rises by stages out of the range of the days before.
+    older, midway = (highest(past[:, :, : timeline.hours - back]) for back in (12, 6))
+    stage = (now - older) / 5
+    gradual = (now > record) & (record > midway + stage) & (midway > older + stage) & (age >= DAY)
+    drifted = np.where(gradual, older, np.nan)
     # A short history has not shown its extremes yet, and under a day not even its daily cycle.
-    noise = np.nan_to_num(quantile(abs(steps(flat)), 0.5)).reshape(now.shape) * (_PAST_NOISE + DAY / age.clip(6 * HOUR))
+    changes = steps(flat)
+    noise = np.nan_to_num(quantile(abs(changes), 0.5)).reshape(now.shape) * (_PAST_NOISE + DAY / age.clip(6 * HOUR))
+    # What has only ever grown, such as a running total, has no range to leave.
+    noise[((changes > 0).sum(axis=1) >= 4 + 20 * (changes <= 0).sum(axis=1)).reshape(now.shape)] = np.inf
     past_record = np.where(age < DAY, _PAST_USUAL, _PAST_RECORD)
 
     bounds, beyond = record, np.zeros_like(now)
-    for edge, margin in ((drifted, _PAST_USUAL), (usual, _PAST_USUAL), (record, past_record)):
+    for edge, margin in ((drifted, 2 * _PAST_USUAL), (usual, _PAST_USUAL), (record, past_record)):
         other = np.where(np.isnan(edge[::-1]), older[::-1], edge[::-1])
         width = (edge + other).clip(TINY)
         outside = now - edge > np.maximum(margin * width, noise) * strictness

@@ -31,15 +31,19 @@ def silences(
     since = watch.since(SILENCE, tracks)
     gaps = timeline.end - lags - timeline.edges[after]
     watched = np.where(heard, timeline.widths, 0)
-    born = timeline.starts[active.any(axis=0).argmax()]
+    first_seen = timeline.starts[active.argmax(axis=1)]
+    born = first_seen[active.any(axis=1)].min(initial=timeline.end)
     lasting = np.isfinite(since) & (timeline.edges[after] <= timeline.start) & ~active[:, timeline.window :].any(axis=1)
-    retired = gaps > (DAYS * DAY if whole_source else _RETIRED_AFTER)
+    nightly = active[:, : timeline.hours].sum(axis=1) <= 2 * DAYS
+    retired = gaps > (
+        DAYS * DAY if whole_source else _RETIRED_AFTER + DAY * (nightly & (first_seen < timeline.end - 3 * DAY))
+    )
     for row in np.flatnonzero(active.any(axis=1) & ~retired & ((gaps >= least) | lasting)).tolist():
         track, first = tracks[row], int(after[row])
         waited = np.minimum(watched, (timeline.end - lags[row] - timeline.starts).clip(0))
         waited[:first] = 0
         ongoing = watch.ongoing(SILENCE, track) if lasting[row] else None
-        age = timeline.edges[first] - timeline.starts[active[row].argmax()]
+        age = timeline.edges[first] - first_seen[row]
         if ongoing and ongoing.alarming:
             alarming = True
         elif waited.sum() < least or age < min(_SETTLED_AFTER, 0.8 * (timeline.edges[first] - born)):
@@ -71,18 +75,16 @@ def _broke_its_flow(watch: Watch, events: Floats, heard: Bools, first: int, wait
     lived = np.arange((events > 0).argmax(), first)
     lived = lived[heard[lived]]
     hours, lately = events[lived[lived < timeline.hours]][-24:], events[lived[timeline.widths[lived] == FINE]]
-    pauses = np.diff(np.flatnonzero(lately))
-    if len(pauses) >= 3 and hours[-2:].all():
-        even = len(hours) < 3 or np.median(abs(np.diff(hours[1:]))) <= 0.05 * hours.mean()
-        beats = lately[lately > 0][1:-1]
-        if even and len(pauses) >= 4 and np.ptp(pauses) == 0 and np.ptp(beats) <= 0.2 * beats.max():
-            pace, needed = beats.min() / (pauses[0] * FINE), _MISSED_BEATS
-        else:
-            # The median, since a burst says nothing of the pace.
-            pace, needed = min(lately.mean(), np.median(lately)) / FINE, CERTAIN
-        usual_pause = (pauses.max() - 1) * FINE
+    pauses, beats = np.diff(np.flatnonzero(lately)), lately[lately > 0][1:-1]
+    even = len(hours) < 3 or np.median(abs(np.diff(hours[1:]))) <= 0.05 * hours.mean()
+    regular = len(pauses) >= 4 and np.ptp(pauses) == 0 and not (lately[: pauses[0]] == 0).all() and hours[-2:].all()
+    if even and regular and np.ptp(beats) <= 0.25 * beats.max() + (beats.min() > 1):
+        pace, needed, usual_pause = beats.mean() / (pauses[0] * FINE), _MISSED_BEATS, (pauses[0] - 1) * FINE
+    elif len(pauses) >= (5 if len(hours) else 3) and (lately > 0).mean() >= 0.8 and hours[-2:].all():
+        # The median, since a burst says nothing of the pace.
+        pace, needed, usual_pause = np.median(lately) / FINE, CERTAIN, (pauses.max() - 1) * FINE
     elif len(hours) >= 3 and hours.all():
-        pace, needed, usual_pause = hours[1:].min() / HOUR, CERTAIN, HOUR / 2
+        pace, needed, usual_pause = hours[1:].min() / HOUR, CERTAIN, 0.75 * HOUR
     else:
         return False
     expected = (np.fmin(pace, _pace_on_other_days(timeline, events[None])[0]) * waited).sum()

@@ -17,9 +17,11 @@ _SELDOM = 12 * HOUR
 class Runs:
     scheduled: bool
     """They run unattended: no one has seen a failure as they would a red build, and it stands until a run succeeds."""
+    stuck: Floats | None = None
+    """Those of the failures that hang. One is enough, since it will not clear itself."""
 
 
-def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs) -> int | None:
+def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs, row: int) -> int | None:
     """The first bucket of the failures since the last success, if chance does not explain them."""
     timeline, passed = watch.timeline, finished - failed
     first = int(np.flatnonzero(passed)[-1]) if passed.any() else 0
@@ -34,7 +36,15 @@ def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs) -
     chance = ((failed[:first].sum() + 0.5) / (earlier + 5)) ** (streak / watch.strictness)
     if runs.scheduled:
         pause = (last - timeline.ends[(finished > 0).argmax()]) / max(finished.sum() - 1, 1)
-        alone_is_enough = not passed.any() or pause >= _SELDOM
+        alone_is_enough = (
+            not passed.any() or pause >= _SELDOM or (runs.stuck is not None and runs.stuck[row, first:].any())
+        )
         counts = alone_is_enough or (streak >= 2 and chance <= _UNLIKELY_FOR_SCHEDULED) or streak >= 2 * SEVERAL
         return first if counts and timeline.end - last < 2 * DAY else None
     return first if streak >= SEVERAL and chance <= _UNLIKELY else None
+
+
+def has_succeeded_since(failed: Floats, finished: Floats, first: int) -> bool:
+    """Run after run failed from the bucket `first` on, and then the latest ones passed."""
+    after = int(np.flatnonzero(failed)[-1]) + 1
+    return bool(finished[after:].any() and failed[first:after].sum() >= 0.7 * finished[first:after].sum())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, steps
 from .signal import Chart, Entity, Signal
 from .timeline import Timeline
 
@@ -45,6 +45,11 @@ class Readings:
     total: Floats
     low: Floats
     high: Floats
+
+    def increases(self) -> Floats:
+        """Of running totals, what was added in each bucket. A total that falls belongs to a new process."""
+        rises = steps(self.high)
+        return np.nan_to_num(np.where(np.isnan(rises), self.high - self.low, rises)).clip(0)
 
 
 class Watch:

@@ -16,18 +16,18 @@ def _vocabulary(words: str) -> frozenset[str]:
 
 _FAILING_WORDS = _vocabulary("""
     abend aborted backoff broken corrupt corrupted crash crashed crashing crashloop crit critical dead deadlock degraded
-    down emerg emergency err error errored evicted exceeded exception exhausted fail failed failing failure fatal fault
+    emerg emergency err error errored evicted exceeded exception exhausted fail failed failing failure fatal fault
     faulted firing ko late lost nok oom oomkilled panic refused segfault severe slow stalled stuck timedout timeout
     unavailable unhealthy unreachable unresponsive unschedulable unsuccessful
 """)
-_FAILING_PAIRS = _vocabulary("""
-    backoff cannotrun dataloss diskpressure memorypressure notok notready outofmemory pidpressure rolledback timedout
-    invalidimagename
-""")
+_FAILING_STEMS = re.compile(
+    "^failed|backoff|cannotrun|dataloss|(?:disk|memory|pid)pressure|invalidimage|^errimage|notok$|notready|outofmemory"
+    "|rolledback|timedout|error$|failed$"
+)
 """Matched with the separators removed, so that `NotReady`, `not_ready` and `NodeNotReady` are one."""
 _NEGATIONS = _vocabulary("no non none without zero ignored expected allowed recovered resolved cleared")
 _STATE_LABELS = _vocabulary("""
-    alertstate code conclusion condition event health level levelname loglevel lvl outcome phase priority rc reason
+    alertstate code conclusion condition event health level levelname loglevel lvl outcome phase rc reason
     response result severity sev state status statuscode type verdict
 """)
 _RESULT_LABELS = _vocabulary("conclusion outcome phase result state status statuscode verdict")
@@ -109,10 +109,12 @@ def is_failure(label: str, value: str) -> bool:
     if about & _LEVEL_LABELS and spelled in ("e", "f", "alert"):
         return True
     joined = "".join(words)
+    if "priority" in about or joined == "down":
+        return bool(about & _STATE_LABELS) and joined == "down"
     if not about & _STATE_LABELS:
         # Any other label may hold a name, and `error-pages` is a fine name for a service.
-        return joined in _FAILING_WORDS or joined in _FAILING_PAIRS or joined == "crashloopbackoff"
-    return not _FAILING_WORDS.isdisjoint(words) or any(pair in joined for pair in _FAILING_PAIRS)
+        return joined in _FAILING_WORDS or joined == "crashloopbackoff" or bool(_FAILING_STEMS.fullmatch(joined))
+    return not _FAILING_WORDS.isdisjoint(words) or _FAILING_STEMS.search(joined) is not None
 
 
 def looks_failing(text: str) -> bool:

@@ -38,6 +38,7 @@ class Roles:
         holds = {
             "failing": failing,
             "crash": failing and is_label and failures.is_crash(name, value),
+            "stuck": failing and is_label and value.lower() == "stuck",
             "start": not excused and failures.is_start(name, value),
             "rollout": failures.is_rollout(value) and (not is_label or failures.is_change(name, value)),
             "refused": not failing and not excused and failures.is_client_error(name, value),
@@ -91,7 +92,8 @@ class Layout:
         self.events = Group()
         self.groups: dict[tuple[str, str], Group] = defaultdict(Group)
         """By role and label."""
-        self.limited, self.ranged, self.restart_counters = Measurements(), Measurements(), Measurements()
+        self.measured: dict[str, Measurements] = {}
+        """By how they are judged: `limit`, `range`, or what they are running totals of."""
         owners: dict[Entity, int] = {}
         for row, one in enumerate(series):
             if one.source != source:
@@ -117,7 +119,7 @@ class Layout:
     def _add_measurement(self, row: int, series: Series, limits: Mapping[str, float]) -> None:
         name, subject = measurement_names(series.name, series.value)
         gauge = gauge_named(name, limits.get(name))
-        kind = self.restart_counters if gauge.counts_restarts else self.ranged if gauge.limit is None else self.limited
+        kind = self.measured.setdefault(gauge.totals or ("range" if gauge.limit is None else "limit"), Measurements())
         kind.rows.append(row)
         kind.tracks.append(Track(series.entity, series.source, subject))
         kind.gauges.append(gauge)

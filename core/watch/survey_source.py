@@ -61,9 +61,11 @@ class SourceSurvey:
             yield replace(signal, text=f"{signal.text}; {messages.mention(telling[entity])}") if adds else signal
 
     def measurements(self) -> Iterator[Signal]:
-        for detect, chosen in ((filling, self.layout.limited), (out_of_range, self.layout.ranged)):
-            if chosen.rows:
-                yield from detect(self.watch, self._readings(chosen), chosen.gauges)
+        if limited := self.layout.measured.get("limit"):
+            yield from filling(self.watch, self._readings(limited), limited.gauges)
+        # The connector of scheduled runs compares their durations itself, and reports a slow one as a state.
+        if (ranged := self.layout.measured.get("range")) and self.connector not in _SCHEDULED:
+            yield from out_of_range(self.watch, self._readings(ranged), ranged.gauges)
 
     def absences(self, lags: Mapping[Entity, float]) -> list[Signal]:
         if self.connector in _SPEAK_ONLY_OF_CHANGES or self.filtered:
@@ -101,23 +103,28 @@ class SourceSurvey:
         return group.summed(self.history.count, len(self.layout.entities))
 
     def _channels(self) -> Iterator[tuple[str, failing.Channel]]:
-        for role in ("failing", "refused"):
-            for label, group in self.layout.with_role(role).items():
-                hits, results = self._sum(group), self.layout.groups.get(("result", label))
-                among = np.maximum(self._sum(results) if results else self._events, hits)
-                # A run's own state is the verdict; the errors it logs on the way may have been handled.
-                if label == LINES and self.connector in _SCHEDULED:
-                    continue
-                filtered = bool(self.filtered) if label == LINES else label in self.filtered
-                is_runs = results and role == "failing" and not filtered
-                channel = failing.Channel(
-                    Counts(self.layout.entities, hits, among),
-                    partial(self._name, group),
-                    Runs(scheduled=self.connector in _SCHEDULED) if is_runs else None,
-                    filtered,
-                    only_displacing=role == "refused",
-                )
-                yield (label if role == "failing" else f"{label} refused"), channel
+        scheduled = self.connector in _SCHEDULED
+        for role, label in self.layout.groups:
+            group, results = self.layout.groups[role, label], self.layout.groups.get(("result", label))
+            # A run's own state is the verdict; the errors that it logs on the way may have been handled.
+            if role not in ("failing", "refused") or (scheduled and not results):
+                continue
+            hits = self._sum(group)
+            counts = Counts(
+                self.layout.entities, hits, np.maximum(self._sum(results) if results else self._events, hits)
+            )
+            filtered = bool(self.filtered) if label == LINES else label in self.filtered
+            stuck = self.layout.groups.get(("stuck", label))
+            runs = (
+                Runs(scheduled, self._sum(stuck) if stuck else None)
+                if results and role == "failing" and not filtered
+                else None
+            )
+            yield label, failing.Channel(counts, partial(self._name, group), runs, filtered, role == "refused")
+        if totals := self.layout.measured.get("failures"):
+            added = self._readings(totals).increases()
+            counts = Counts(totals.tracks, added, added)
+            yield "totals", failing.Channel(counts, lambda row, _: totals.tracks[row].subject, filtered=True)
 
     def _name(self, group: Group, owner: int, first: int) -> str:
         rows = group.by_owner[owner]
@@ -142,10 +149,9 @@ class SourceSurvey:
             return
         for group in self.layout.with_role("crash").values():
             yield from loops.crash_loops(self.watch, self._each_series(group, HOUR))
-        if self.layout.restart_counters.rows:
-            yield from loops.crash_loops(
-                self.watch, loops.counted_restarts(self._readings(self.layout.restart_counters))
-            )
+        if totals := self.layout.measured.get("restarts"):
+            readings = self._readings(totals)
+            yield from loops.crash_loops(self.watch, Counts(totals.tracks, readings.increases(), readings.count))
         rollouts = self.layout.with_role("rollout").values()
         for group in self.layout.with_role("start").values():
             starts = self._each_series(group, HOUR)

@@ -1,0 +1,108 @@
+import math
+
+import pytest
+
+from support.worlds import D, H, M, World, daily, during
+
+
+def measured(name, level, noise, start=D, end=2 * D, every="30m", params=None, step=5 * M, **labels):
+    world = World()
+    world.gauge("db", name, 0, end, level, noise, step, **labels)
+    return world.watch(start, end, params, every=every)
+
+
+def climbing(low, hourly, start=30 * H, top=math.inf):
+    return lambda at: min(low + hourly * max(at - start, 0) / H, top)
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "noise", "extra"),
+    [
+        ("used_pct", climbing(50, 5, top=100), 0.2, {}),
+        ("disk_usage_ratio", climbing(0.5, 0.05, top=1), 0.002, {}),
+        ("value", climbing(50, 5, top=100), 0.2, {"event_type": "disk_used_pct"}),
+        ("free_pct", lambda at: 100 - climbing(50, 5, top=100)(at), 0.2, {}),
+        ("avail_bytes", lambda at: 1e11 - climbing(5e10, 5e9, top=1e11)(at), 1e8, {}),
+        ("open_files", climbing(500, 50, top=1000), 2, {"params": {"limits": {"open_files": 1000}}}),
+    ],
+)
+def test_filling_is_reported_hours_ahead_and_for_as_long_as_it_is_full(name, level, noise, extra):
+    seen = measured(name, level, noise, **extra)
+    first = seen.alarms["db", "filling"][0]
+    assert 33 * H <= first <= 37.5 * H
+    assert [at for at, _ in seen] == list(range(first, 2 * D + 1, 30 * M))
+    assert seen[-1][1].severity == 10 > seen[0][1].severity
+
+
+def test_the_time_left_is_stated_for_each_series():
+    world = World()
+    world.gauge("db", "used_pct", 0, 30 * M, lambda at: 90 + at / (10 * M), mountpoint="/var")
+    world.gauge("db", "used_pct", 0, 30 * M, 20, mountpoint="/")
+    assert world.watch(0, 30 * M, every="30m").first("filling").text == (
+        "used_pct{mountpoint=/var} is at 92.5% and rising 6 an hour since Mar 02 00:00 UTC: about 1h 15m until 100%"
+    )
+
+
+def test_filling_ends_when_space_is_freed():
+    seen = measured("used_pct", lambda at: climbing(60, 8)(at) if at < 34 * H else 40, 0.2)
+    assert seen.alarms["db", "filling"][1] == 34 * H
+
+
+@pytest.mark.parametrize("every", ["5m", "30m"])
+@pytest.mark.parametrize(
+    "level",
+    [88, during(0, 30 * H + 7 * M, 60, 90), lambda at: 60 + 30 * (at % (6 * H)) / (6 * H), climbing(60, 0.2, 0)],
+    ids=["steady", "step", "rotation", "years-left"],
+)
+def test_quiet_disks(level, every):
+    assert measured("used_pct", level, 0.3, every=every, step=2 * M) == []
+
+
+def test_a_jump_to_the_limit_is_not_a_harmless_step():
+    assert measured("used_pct", during(0, 30 * H, 60, 100), 0).alarms == {("db", "filling"): (30.5 * H, 2 * D)}
+
+
+@pytest.mark.parametrize(("every", "step"), [("1m", 5 * M), ("10m", 5 * M), ("10m", 10)])
+def test_a_latency_regression_lasts_until_it_is_over(every, step):
+    seen = measured("latency_ms", during(26 * H, 34 * H, 300, 100), 10, 25 * H, 36 * H, every, step=step)
+    first, last = seen.alarms["db", "range"]
+    assert first <= 26 * H + 10 * M
+    assert 34 * H <= last <= 34 * H + 10 * M
+    assert seen.times("range") == list(range(first, last + 1, int(every[:-1]) * M))
+
+
+def test_a_new_level_stops_being_a_signal():
+    first, last = measured("temperature", during(0, 26 * H, 40, 60), 1, end=3 * D).alarms["db", "range"]
+    assert first == 26.5 * H
+    assert last <= 33 * H
+
+
+def test_a_slow_leak():
+    assert measured("rss_mb", climbing(500, 6, 2 * D), 5, 2 * D, 3 * D).alarms["db", "range"][0] <= 2 * D + 16 * H
+
+
+def test_a_nightly_peak_is_usual_only_at_night():
+    def level(at):
+        return 90 if 3 * H <= at % D < 3.5 * H or 3 * D + 15 * H <= at < 3 * D + 15.5 * H else 20
+
+    assert measured("cpu_pct", level, 2, end=4 * D).times("range") == [3 * D + 15.5 * H]
+
+
+def test_a_percentage_where_high_is_good():
+    assert list(measured("success_pct", during(30 * H, 31 * H, 95, 99.8), 0.05).alarms) == [("db", "range")]
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "noise"),
+    [
+        ("latency_ms", during(0, 30 * H, 200, 50), 5),
+        ("success_pct", during(0, 30 * H, 80, 100), 0),
+        ("requests_per_s", during(30 * H, 31 * H, 900, 100), 5),
+        ("cpu_pct", lambda at: 40 * daily(at), 2),
+        ("bytes_sent", lambda at: 7 * at, 0),
+        ("uptime_s", lambda at: at % (30 * H), 0),
+        ("replicas", 3, 0),
+    ],
+)
+def test_quiet_measurements_from_the_first_window_on(name, level, noise):
+    assert measured(name, level, noise, start=0).alarms == {}
