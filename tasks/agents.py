@@ -4,14 +4,13 @@ import time
 from collections.abc import Iterable
 from functools import partial
 
-from prefect import get_run_logger
-
 from ..blocks.connections import connect_mcp, connect_model
 from ..core.store.run_tables import Run
 from ..core.text.inert import one_line
 from ..core.watch.execution import Host, execute
 from ..core.watch.project import Project
 from .dispatch import dispatch_all
+from .logs import run_logger
 from .shift import flow_run_id
 from .steps import async_step, step
 
@@ -33,5 +32,5 @@ def run_agents(project: Project, attempts: Iterable[tuple[int, int]]) -> tuple[l
             refused += dispatch_all(project, ended.handoffs)
             own.append(ended.run)
             for line in filter(None, (ended.run.reason, *ended.run.results)):
-                get_run_logger().info("%s: %s", ended.run.name, one_line(line, 500))
+                run_logger().info("%s: %s", ended.run.name, one_line(line, 500))
     return own, refused

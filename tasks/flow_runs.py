@@ -1,6 +1,5 @@
 """Reading and removing flow runs through the Prefect API."""
 
-import logging
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,12 +12,11 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import PrefectException
 
 from ..core.text.masking import mask
+from .logs import run_logger
 
 BULK_LIMIT = 50
 """The most that Prefect deletes in one request."""
 MOST_PAGES = 50
-
-logger = logging.getLogger("prefect.triage")
 
 
 @contextmanager
@@ -27,7 +25,7 @@ def api_may_fail(what: str) -> Generator[None]:
     try:
         yield
     except (httpx.HTTPError, PrefectException) as error:
-        logger.warning("could not %s, so a later tick will: %s", what, mask(repr(error)))
+        run_logger().warning("could not %s, so a later tick will: %s", what, mask(repr(error)))
 
 
 def read_flow_runs(matching: dict[str, Any]) -> list[FlowRun]:

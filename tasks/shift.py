@@ -1,6 +1,5 @@
 """A flow run's hold on its project: opened, and kept alive while it works."""
 
-import logging
 import threading
 import time
 from collections.abc import Generator
@@ -16,10 +15,9 @@ from ..blocks.catalog import open_published
 from ..catalog.errors import StoreError
 from ..core.watch.leases import renew
 from ..core.watch.project import Project
+from .logs import run_logger
 
 DAILY_CAP_VARIABLE = "triage_agent_daily_cap"
-
-logger = logging.getLogger("prefect.triage")
 
 
 def flow_run_id() -> str:
@@ -51,7 +49,7 @@ def with_variable_cap(project: Project) -> Project:
         return project
     spelled = str(variable.value).strip().removesuffix(".0")
     if not (spelled.isascii() and spelled.isdigit()):
-        logger.warning("the Variable %s is not a whole number, so the setting applies", DAILY_CAP_VARIABLE)
+        run_logger().warning("the Variable %s is not a whole number, so the setting applies", DAILY_CAP_VARIABLE)
         return project
     return replace(project, settings=project.settings.model_copy(update={"agent_daily_cap": int(spelled)}))
 
@@ -61,4 +59,4 @@ def _keep_alive(project: Project, holder: str, ended: threading.Event) -> None:
         try:
             renew(project, holder, time.time())
         except StoreError as error:
-            logger.warning("could not renew the lease: %s", error)
+            run_logger().warning("could not renew the lease: %s", error)
