@@ -217,11 +217,12 @@ def main() -> None:
     parser.add_argument("--triggers", type=int, default=50, choices=range(1, 201), metavar="1..200")
     parser.add_argument("--handoffs", type=int, default=9)
     parser.add_argument("--only", choices=("handoff", "load"))
+    parser.add_argument("--stock-server", action="store_true", help="`prefect server start`, not the server of `up`")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "ANTHROPIC_", "OPENAI_", "OTEL_"))]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as name, chdir(name), open(os.devnull, "w") as logs, redirect_stdout(logs):
-        server = PrefectServer(Path(name, "server"))
+        server = PrefectServer(Path(name, "server"), as_up_serves_it=not options.stock_server)
         os.environ.update(
             OFFLINE, PREFECT_HOME=name, PREFECT_API_URL=server.url, PREFECT_INTEGRATIONS_TRIAGE_INGEST_TOKEN=TOKEN
         )

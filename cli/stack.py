@@ -88,6 +88,7 @@ def _deploy(
     # A file of its own: `up` neither edits the user's prefect.yaml nor deploys the user's flows.
     output = supervisor.logs / "prefect.yaml"
     output.unlink(missing_ok=True)
+    output.touch(mode=0o600)
     awaited = None
     while True:
         try:

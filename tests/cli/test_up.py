@@ -110,7 +110,7 @@ def test_state_is_private_and_the_users_folder_is_untouched(local, folder):
 
 
 def test_children_that_die_are_started_again(local):
-    victims = [child(local, "serve"), child(local, "worker"), child(local, "prefect_triage.cli.local_server")]
+    victims = [child(local, "serve"), child(local, "worker"), child(local, "prefect_triage.cli.server_app")]
     for victim in victims:
         victim.kill()
         victim.wait(20)

@@ -52,8 +52,8 @@ def processes_with(variable, value):
 class PrefectServer:
     """`start` after `stop` brings the same server back, on the same port."""
 
-    def __init__(self, home):
-        self.home = home
+    def __init__(self, home, as_up_serves_it=False):
+        self.home, self.as_up_serves_it = home, as_up_serves_it
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.ui = f"http://127.0.0.1:{self.port}"
@@ -70,7 +70,9 @@ class PrefectServer:
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
         log = self.home / "server.log"
-        self.process = _prefect(["server", "start", "--host", "127.0.0.1", "--port", str(self.port)], env, log)
+        stock = ["prefect", "server", "start", "--host", "127.0.0.1", "--port"]
+        module = ["prefect_triage.cli.server_app"] if self.as_up_serves_it else stock
+        self.process = _start([*module, str(self.port)], env, log)
 
         def answers():
             assert self.process.poll() is None, log.read_text()
@@ -116,9 +118,9 @@ class PrefectServer:
         """A worker that polls each second, in this process's environment plus `env`, where None unsets."""
         log = self.home / f"worker-{time.time_ns()}.log"
         settings = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
-        arguments = ["worker", "start", "--pool", pool, "--type", kind, "--install-policy", "never"]
+        arguments = ["prefect", "worker", "start", "--pool", pool, "--type", kind, "--install-policy", "never"]
         merged = {**os.environ, **OFFLINE, **settings, **(env or {})}
-        process = _prefect(arguments, {name: value for name, value in merged.items() if value is not None}, log)
+        process = _start(arguments, {name: value for name, value in merged.items() if value is not None}, log)
         process.log = log
         try:
             yield process
@@ -127,9 +129,9 @@ class PrefectServer:
             print(log.read_text()[-20_000:])  # pytest shows it when the test fails
 
 
-def _prefect(arguments, env, log):
+def _start(module, env, log):
     with log.open("ab") as output:
-        command = [sys.executable, "-m", "prefect", *arguments]
+        command = [sys.executable, "-m", *module]
         return subprocess.Popen(
             command, env=env, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )

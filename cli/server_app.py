@@ -1,0 +1,96 @@
+"""Prefect's own server app as `up` serves it: to this machine's own pages only, and patient with SQLite."""
+
+import asyncio
+import random
+import sys
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+# The UI renders Markdown with remote images, and loads logos from other hosts. This keeps its requests here.
+CONTENT_POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
+BUSY, MOST_TRIES = 503, 20
+
+
+def own_pages_only(app: ASGIApp) -> ASGIApp:
+    """Refuses other sites' pages, on WebSockets too, which CORS does not cover; and names that merely resolve here."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), (b"content-security-policy", CONTENT_POLICY)]
+            await send(message)
+
+        if scope["type"] == "lifespan" or _is_own(dict(scope["headers"])):
+            await app(scope, receive, send_with_policy)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await send({"type": "http.response.start", "status": 403})
+            await send({"type": "http.response.body", "body": b"This server answers only its own pages.\n"})
+
+    return guarded
+
+
+def _is_own(headers: dict[bytes, bytes]) -> bool:
+    host = headers.get(b"host", b"")
+    origin = headers.get(b"origin", b"http://" + host)
+    return host.partition(b":")[0] in (b"127.0.0.1", b"localhost") and origin == b"http://" + host
+
+
+def retrying_when_busy(app: ASGIApp) -> ASGIApp:
+    """When two writes meet in SQLite, Prefect answers 503 at once and its client waits 2, 4, then 8 s to ask again.
+
+    Asking again here, within milliseconds, keeps those waits out of a handoff.
+    """
+
+    async def patient(scope: Scope, receive: Receive, send: Send) -> None:
+        body: list[Message] = []
+        for tries in range(1, MOST_TRIES if scope["type"] == "http" else 0):
+            if await _answered(app, scope, _replaying(body, receive), send):
+                return
+            await asyncio.sleep(random.uniform(0.005, 0.02 * tries))
+        await app(scope, _replaying(body, receive) if body else receive, send)
+
+    return patient
+
+
+def _replaying(body: list[Message], receive: Receive) -> Receive:
+    """Gives what earlier tries read, then reads on and keeps that too."""
+    unread = list(body)
+
+    async def replay() -> Message:
+        if unread:
+            return unread.pop(0)
+        body.append(await receive())
+        return body[-1]
+
+    return replay
+
+
+async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
+    busy = False
+
+    async def send_unless_busy(message: Message) -> None:
+        nonlocal busy
+        busy = busy or message.get("status") == BUSY
+        if not busy:
+            await send(message)
+
+    try:
+        await app(dict(scope), receive, send_unless_busy)
+    except Exception:
+        if not busy:  # Starlette raises the error again after it has sent the 503
+            raise
+    return not busy
+
+
+def serve(port: int) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = own_pages_only(retrying_when_busy(create_app(final=True)))
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="warning", timeout_graceful_shutdown=2)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))
