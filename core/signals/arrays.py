@@ -10,6 +10,8 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 TINY = 1e-12
+BLOCK = 500
+"""Rows judged at a time: few enough that the working arrays stay in the processor's cache."""
 
 
 def ratio(above: Floats | Ints, below: Floats | Ints) -> Floats:
@@ -38,7 +40,8 @@ def quantile(rows: Floats, share: float) -> Floats:
 
 def steps(rows: Floats) -> Floats:
     """Each value less the last known one before it."""
-    latest = np.maximum.accumulate(np.where(rows == rows, np.arange(rows.shape[1]), 0), axis=1)
+    columns: int = rows.shape[1]
+    latest = np.maximum.accumulate(np.where(rows == rows, np.arange(columns), 0), axis=1)
     changes = np.full_like(rows, np.nan)
     changes[:, 1:] = rows[:, 1:] - rows[np.arange(len(rows))[:, None], latest[:, :-1]]
     return changes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..text.phrases import clock, number
-from .arrays import Bools, Floats, log_likelihood, ratio, surprise, tails
+from .arrays import BLOCK, Bools, Floats, Ints, log_likelihood, ratio, surprise, tails
 from .baseline import bursts, clearly_above, habitual_excess, routine_excess, usual_share
 from .signal import Signal
 from .streaks import Runs, failing_streak, has_succeeded_since
@@ -69,14 +69,21 @@ def failures(watch: Watch, channel: Channel) -> Iterator[Signal]:
     enough = counts.hits[:, recent:].sum(axis=1) >= SEVERAL
     streaking = _ends_in_failures(timeline, counts) & (channel.runs is not None)
     rows = np.flatnonzero(enough | streaking | np.isfinite(since))
-    if not len(rows):
-        return
-    hits, among, since = counts.hits[rows], counts.among[rows], since[rows]
-    past = _past(timeline, among, since, channel.runs is not None and hits.sum(axis=1) > among.sum(axis=1) / 2)
-    active = counts.among.any(axis=0)
-    born = timeline.starts[active.argmax()]
-    one_sided = channel.filtered or counts.hits.sum() > 0.9 * counts.among.sum()
+    born = float(timeline.starts[counts.among.any(axis=0).argmax()])
+    one_sided = channel.filtered or bool(counts.hits.sum() > 0.9 * counts.among.sum())
+    for first in range(0, len(rows), BLOCK):
+        block = rows[first : first + BLOCK]
+        yield from _judge(watch, channel, block, since[block], streaking[block], born, one_sided)
 
+
+def _judge(
+    watch: Watch, channel: Channel, rows: Ints, since: Floats, streaking: Bools, born: float, one_sided: bool
+) -> Iterator[Signal]:
+    """`born` is when the source first spoke, and `one_sided` says that it tells of little but failures."""
+    timeline, counts = watch.timeline, channel.counts
+    hits, among = counts.hits[rows].astype(float), counts.among[rows].astype(float)
+    past = _past(timeline, among, since, channel.runs is not None and hits.sum(axis=1) > among.sum(axis=1) / 2)
+    recent = timeline.bucket(timeline.end - _LOOK_BACK)
     trials, usual = among.copy(), _usual(timeline, hits, among, past, _OF_EVENTS)
     by_time = (usual > 0.5) | (one_sided and channel.runs is None)
     if by_time.any():
@@ -87,15 +94,19 @@ def failures(watch: Watch, channel: Channel) -> Iterator[Signal]:
 
     # A source that has told of nothing but failures for a day is not one that tells of successes.
     may_streak = not one_sided or born > timeline.end - DAY
-    for i in np.flatnonzero(raised | streaking[rows]).tolist():
-        row = _Row(counts.tracks[rows[i]], hits[i], among[i], trials[i], usual[i : i + 1], past[i], bool(by_time[i]))
+    for i in np.flatnonzero(raised | streaking).tolist():
+        row = _Row(
+            counts.tracks[int(rows[i])], hits[i], among[i], trials[i], usual[i : i + 1], past[i], bool(by_time[i])
+        )
         lasting, runs = math.isfinite(since[i]), channel.runs
         first = _episode(watch, row, since[i]) if raised[i] else None
         if first is None and runs and (may_streak or runs.scheduled):
             first = failing_streak(watch, row.hits, row.among, runs, int(rows[i]))
             if first is not None and not runs.scheduled and not _beyond_habits(timeline, row)[first]:
                 continue
-        if first is None or (runs and has_succeeded_since(row.hits, row.among, first)):
+        if first is None:
+            continue
+        if runs and not row.hits[timeline.window :].any() and has_succeeded_since(row.hits, row.among, first):
             continue
         if channel.only_displacing and not _displaces(timeline, row, first):
             continue
@@ -164,7 +175,7 @@ def _goes_on(timeline: Timeline, hits: Floats, first: int, lasting: bool) -> boo
     """A signal begins with a failure in the window, and outlasts its last by a few of the pauses between them."""
     last = timeline.ends[np.flatnonzero(hits)[-1]]
     pause = (last - timeline.starts[first]) / hits[first:].sum()
-    return last > timeline.start or (lasting and timeline.end - last < max(_LEAST_PATIENCE, 3 * pause))
+    return bool(last > timeline.start or (lasting and timeline.end - last < max(_LEAST_PATIENCE, 3 * pause)))
 
 
 def _displaces(timeline: Timeline, row: _Row, first: int) -> bool:

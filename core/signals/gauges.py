@@ -6,6 +6,8 @@ from typing import Literal
 
 from ..text.failures import words_of
 
+_METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
+"""Where a measurement is only called `value`, one of these labels says what it is."""
 _PERCENT = {"pct", "perc", "percent", "percentage", "util", "utilisation", "utilization"}
 _FRACTION = {"fraction", "ratio"}
 _STORES = {
@@ -17,8 +19,8 @@ _ROOM = {"avail", "available", "free", "headroom", "left", "remaining"}
 _GOOD = {"apdex", "availability", "health", "healthy", "hit", "ok", "ready", "success", "successful", "up", "uptime"}
 _DELAYS = {"age", "delay", "duration", "elapsed", "lag", "latency", "ms", "p50", "p90", "p95", "p99", "rtt", "wait"}
 _FAILURES = {"dropped", "error", "errors", "failed", "failures", "timeouts"}
-_BAD = _FAILURES | {"backlog", "heap", "mem", "memory", "queue", "rss"}
-_TRAFFIC = {"ops", "orders", "qps", "requests", "rps", "sessions", "throughput", "tps", "users", "visits"}
+_BAD = _FAILURES | {"backlog", "cpu", "heap", "mem", "memory", "queue", "rss"}
+_TRAFFIC = {"ops", "orders", "qps", "requests", "rps", "rx", "sessions", "throughput", "tps", "tx", "users", "visits"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,3 +64,15 @@ def gauge_named(name: str, limit: float | None = None) -> Gauge:
     if words & _BAD:
         return Gauge(worse=1, full_scale=scale)
     return Gauge(full_scale=scale, is_traffic=bool(words & _TRAFFIC))
+
+
+@lru_cache(maxsize=4096)
+def measurement_names(name: str, labels: str) -> tuple[str, str]:
+    """What is measured, and that with the labels of its series: `used_pct` and `used_pct{mountpoint=/var}`."""
+    pairs = labels.split(",") if labels else []
+    if name == "value":
+        for pair in (pair for label in _METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
+            pairs.remove(pair)
+            name = pair.partition("=")[2]
+            break
+    return name, f"{name}{{{','.join(pairs)}}}" if pairs else name

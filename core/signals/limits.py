@@ -46,7 +46,7 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
     trends = [_trend(timeline, used[rows], spread[rows], readings.count[rows], seconds) for seconds in _SPANS]
     paces = np.stack(trends, axis=1)
     left = ratio((1 - levels[rows]).clip(0)[:, None], paces)
-    horizon = np.interp(levels[rows], *_HORIZONS) / watch.strictness
+    horizon = np.asarray(np.interp(levels[rows], *_HORIZONS), float) / watch.strictness
     lasting = np.isfinite(since[rows])
     slack = np.where(lasting, 2, 1)[:, None]
     soon = left <= np.minimum(horizon[:, None], _REACH * np.array(_SPANS)) * slack
@@ -83,7 +83,7 @@ def _trend(timeline: Timeline, used: Floats, spread: Floats, count: Floats, seco
     """The rise a second over the last so many seconds, where each third rose from the one before; a step does not."""
     first = timeline.bucket(timeline.end - seconds)
     middles = (timeline.starts + timeline.widths / 2)[first:]
-    cuts = np.searchsorted(middles, np.linspace(timeline.starts[first], timeline.end, 4)[:-1])
+    cuts = middles.searchsorted(timeline.starts[first] + timeline.widths[first:].sum() * np.arange(3) / 3)
     weights = count[:, first:]
     size = np.add.reduceat(weights, cuts, axis=1)
     level = ratio(np.add.reduceat(np.nan_to_num(used[:, first:]) * weights, cuts, axis=1), size)

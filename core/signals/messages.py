@@ -27,12 +27,12 @@ def new_errors(watch: Watch, lines: Counts) -> Iterator[Signal]:
         track, hits, among, at = lines.tracks[row], lines.hits[row], lines.among[row], int(first[row])
         seen, before, after = hits.sum(), among[:at].sum(), among[at:].sum()
         # Were the message as likely all along, each one would have fallen in the later part with this chance.
-        surprise = seen * math.log((before + after) / max(after, 1))
+        surprise = seen * math.log1p(before / max(after, 1))
         ongoing = watch.ongoing(KIND, track)
         if not ongoing and (seen < SEVERAL or surprise < CERTAIN * watch.strictness):
             continue
         since = ongoing.since if ongoing else float(timeline.starts[at])
-        known_for = span(since - timeline.starts[(among > 0).argmax()])
+        known_for = span(since - float(timeline.starts[(among > 0).argmax()]))
         text = (
             f"{mention(track.subject)}: {seen:,.0f} times since {clock(since)}, "
             f"never in the {before:,.0f} events of the {known_for} before"

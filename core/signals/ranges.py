@@ -56,11 +56,12 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     means = ratio(readings.total, count)
     known = np.where(past, means, np.nan)
     centre = quantile(known, 0.5)
-    age = np.where(lasting, since, timeline.start) - timeline.starts[(count > 0).argmax(axis=1)]
+    age = np.where(past & (count > 0), timeline.widths, 0).sum(axis=1)
     judged = (count.sum(axis=1, where=past) >= _LEAST_READINGS) & count[:, first:].any(axis=1)
     signs = np.array([1.0, -1.0])[:, None]
     wanted = judged & (signs * worse >= 0)
-    least = np.maximum(least_change * abs(centre), _LEAST_POINTS * scale) * np.where(age < DAY, 2, 1)
+    least = np.maximum(least_change * abs(centre), _LEAST_POINTS * scale)
+    least *= np.where(age < DAY, np.where(worse == 0, 5, 2), 1)
     strictness = watch.strictness * np.where(lasting, 0.5, 1)
 
     views = _views(timeline, readings, known, past, np.array([gauge.has_outliers for gauge in gauges]))

@@ -76,11 +76,12 @@ def _broke_its_flow(watch: Watch, events: Floats, heard: Bools, first: int, wait
     lived = lived[heard[lived]]
     hours, lately = events[lived[lived < timeline.hours]][-24:], events[lived[timeline.widths[lived] == FINE]]
     pauses, beats = np.diff(np.flatnonzero(lately)), lately[lately > 0][1:-1]
+    rests = (np.diff(np.sign(hours)) < 0).sum()
     even = len(hours) < 3 or np.median(abs(np.diff(hours[1:]))) <= 0.05 * hours.mean()
     regular = len(pauses) >= 4 and np.ptp(pauses) == 0 and not (lately[: pauses[0]] == 0).all() and hours[-2:].all()
     if even and regular and np.ptp(beats) <= 0.25 * beats.max() + (beats.min() > 1):
         pace, needed, usual_pause = beats.mean() / (pauses[0] * FINE), _MISSED_BEATS, (pauses[0] - 1) * FINE
-    elif len(pauses) >= (5 if len(hours) else 3) and (lately > 0).mean() >= 0.8 and hours[-2:].all():
+    elif len(pauses) >= (5 if len(hours) else 3) and (lately > 0).mean() >= 0.8 and hours[-2:].all() and rests <= 2:
         # The median, since a burst says nothing of the pace.
         pace, needed, usual_pause = np.median(lately) / FINE, CERTAIN, (pauses.max() - 1) * FINE
     elif len(hours) >= 3 and hours.all():

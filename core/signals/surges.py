@@ -27,7 +27,7 @@ def surges(
 
     values: dict[tuple[str, str], int] = {}
     value_of = np.array([values.setdefault((track.source, track.subject), len(values)) for track in tracks], np.intp)
-    totals = np.stack([np.bincount(value_of, column, len(values)) for column in counts.T], axis=1)
+    totals = np.stack([np.bincount(value_of, column, len(values)) for column in counts.T], axis=1).astype(float)
     carriers: dict[int, list[int]] = defaultdict(list)
     for row in grew(counts):
         carriers[int(value_of[row])].append(row)

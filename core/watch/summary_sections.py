@@ -8,13 +8,13 @@ import numpy as np
 
 from ...catalog.sources import WHOLE_SOURCE
 from ..signals.arrays import TINY, ratio
+from ..signals.gauges import measurement_names
 from ..signals.signal import Entity
 from ..store.events import EventStore
 from ..store.grid import CROWDED, Grid
 from ..store.selection import Selection
 from ..text.inert import one_line
 from ..text.phrases import number
-from .survey_layout import measurement_names
 
 _MOST_ROWS = 12
 _CARRIERS = 3
@@ -62,7 +62,7 @@ def measurements(grid: Grid) -> Section:
     """Each measurement's level and trend, largest relative change first."""
     before, now = ratio(grid.total, grid.count[: len(grid.total)]).T
     moved = np.nan_to_num(abs(now - before) / (abs(now) + abs(before) + TINY))
-    order = np.lexsort((-np.nan_to_num(now), -moved)).tolist()
+    order: list[int] = np.lexsort((-np.nan_to_num(now), -moved)).tolist()
     present = [i for i in order if grid.count[i, 1] and grid.series[i].value != CROWDED]
 
     def row(i: int) -> str:

@@ -27,7 +27,8 @@ class History:
         self._columns = {bucket: column for column, bucket in enumerate(buckets)}
         if (kept < 0).all():
             grid = self._read(edges)
-            self.series, self.count, self.values = grid.series, grid.count, [grid.total, grid.low, grid.high]
+            self.series, self.count = grid.series, grid.count
+            self.values = [grid.total, grid.low, grid.high]
             self._rows = {}
             return
         self.count, self.values = self.count[:, kept], [values[:, kept] for values in self.values]

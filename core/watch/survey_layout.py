@@ -1,22 +1,19 @@
 """Which of a source's series feed which detector."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints
-from ..signals.gauges import Gauge, gauge_named
-from ..signals.signal import Entity
+from ..signals.arrays import BLOCK, Floats, Ints
+from ..signals.gauges import Gauge, gauge_named, measurement_names
 from ..signals.tracks import Track
 from ..store.grid import CROWDED, Series
 from ..text import failures
 from ..text.failures import Vocabulary
 
-_METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
-"""Where a measurement is only called `value`, one of these labels says what it is."""
 LINES = ""
 """In place of a label's name: failures that show in the words of a line."""
 
@@ -71,7 +68,7 @@ class Group:
         return rows
 
     def summed(self, count: Ints, entities: int) -> Floats:
-        sums = np.zeros((entities, count.shape[1]))
+        sums = np.zeros((entities, count.shape[1]), np.float32)
         for rows, owners in self._layers:
             sums[owners] += count[rows]
         return sums
@@ -82,6 +79,11 @@ class Measurements:
     rows: list[int] = field(default_factory=list[int])
     tracks: list[Track] = field(default_factory=list[Track])
     gauges: list[Gauge] = field(default_factory=list[Gauge])
+
+    def in_blocks(self) -> Iterator["Measurements"]:
+        for first in range(0, len(self.rows), BLOCK):
+            block = slice(first, first + BLOCK)
+            yield Measurements(self.rows[block], self.tracks[block], self.gauges[block])
 
 
 class Layout:
@@ -94,11 +96,12 @@ class Layout:
         """By role and label."""
         self.measured: dict[str, Measurements] = {}
         """By how they are judged: `limit`, `range`, or what they are running totals of."""
-        owners: dict[Entity, int] = {}
+        known = (one.entity for one in series if one.kind == "events" and one.source == source)
+        self.owners = {entity: owner for owner, entity in enumerate(known)}
         for row, one in enumerate(series):
-            if one.source != source:
+            # In a flood of entities the store may fold an entity's events away and keep another of its series.
+            if one.source != source or (owner := self.owners.get(one.entity)) is None:
                 continue
-            owner = owners.setdefault(one.entity, len(owners))
             if one.kind == "number":
                 self._add_measurement(row, one, limits)
                 continue
@@ -107,7 +110,7 @@ class Layout:
                 group.rows.append(row)
                 group.owners.append(owner)
         self.groups = dict(self.groups)
-        self.entities = [Track(entity, source) for entity in owners]
+        self.entities = [Track(entity, source) for entity in self.owners]
 
     def with_role(self, role: str) -> dict[str, Group]:
         return {label: group for (held, label), group in self.groups.items() if held == role}
@@ -123,14 +126,3 @@ class Layout:
         kind.rows.append(row)
         kind.tracks.append(Track(series.entity, series.source, subject))
         kind.gauges.append(gauge)
-
-
-def measurement_names(name: str, labels: str) -> tuple[str, str]:
-    """What is measured, and that with the labels of its series: `used_pct` and `used_pct{mountpoint=/var}`."""
-    pairs = labels.split(",") if labels else []
-    if name == "value":
-        for pair in (pair for label in _METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
-            pairs.remove(pair)
-            name = pair.partition("=")[2]
-            break
-    return name, f"{name}{{{','.join(pairs)}}}" if pairs else name

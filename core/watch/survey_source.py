@@ -1,6 +1,6 @@
 """Runs every detector that needs history over one source, for one window."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -16,6 +16,7 @@ from ..signals.signal import Entity, Signal
 from ..signals.streaks import Runs
 from ..signals.timeline import HOUR
 from ..signals.tracks import SEVERAL, Counts, Readings, Track, Watch
+from ..signals.widespread import widespread
 from ..text.inert import one_line
 from .survey_history import History
 from .survey_layout import LINES, Group, Layout, Measurements
@@ -39,33 +40,33 @@ class SourceSurvey:
     def faults(self) -> Iterator[Signal]:
         """One signal for each entity that fails: the most telling of the ways in which it shows."""
         if self.connector in _ALERTS:
-            for label, group in self.layout.with_role("failing").items():
-                if results := self.layout.groups.get(("result", label)):
-                    yield from firing(self.watch, Counts(self.layout.entities, self._sum(group), self._sum(results)))
+            yield from self._alerts()
             return
-        loops_found, new_errors = list(self._crash_loops()), list(self._new_errors())
+        loops_found, new_errors = list(self._crash_loops()), _worst_first(self._new_errors())
         by_label: list[Signal] = []
         by_lines: list[Signal] = []
         for label, channel in self._channels():
-            (by_lines if label == LINES else by_label).extend(failing.failures(self.watch, channel))
+            found = list(failing.failures(self.watch, channel))
+            if channel.counts.tracks is self.layout.entities:
+                found += widespread(self.watch, channel, self._whole, [*found, *loops_found])
+            (by_lines if label == LINES else by_label).extend(found)
+        candidates = [s for found in (loops_found, by_label, new_errors, by_lines) for s in _worst_first(found)]
         chosen: dict[Entity, Signal] = {}
-        candidates = [
-            signal for found in (loops_found, by_label, new_errors, by_lines) for signal in _worst_first(found)
-        ]
         # An incident keeps the name it was given, since a signal under a new name wakes the agent again.
         for signal in sorted(candidates, key=lambda signal: (signal.kind != loops.KIND, not self._is_ongoing(signal))):
             chosen.setdefault(signal.entity, signal)
-        telling = {s.entity: s.subject for s in _worst_first(new_errors)[::-1] if messages.says_much(s.subject)}
+        telling = {signal.entity: signal.subject for signal in new_errors[::-1] if messages.says_much(signal.subject)}
         for entity, signal in chosen.items():
             adds = entity in telling and signal.kind != messages.KIND and telling[entity][:40] not in signal.text
             yield replace(signal, text=f"{signal.text}; {messages.mention(telling[entity])}") if adds else signal
 
     def measurements(self) -> Iterator[Signal]:
-        if limited := self.layout.measured.get("limit"):
-            yield from filling(self.watch, self._readings(limited), limited.gauges)
         # The connector of scheduled runs compares their durations itself, and reports a slow one as a state.
-        if (ranged := self.layout.measured.get("range")) and self.connector not in _SCHEDULED:
-            yield from out_of_range(self.watch, self._readings(ranged), ranged.gauges)
+        if self.connector in _SCHEDULED:
+            return
+        for judged_by, detect in (("limit", filling), ("range", out_of_range)):
+            for block in self.layout.measured.get(judged_by, Measurements()).in_blocks():
+                yield from detect(self.watch, self._readings(block), block.gauges)
 
     def absences(self, lags: Mapping[Entity, float]) -> list[Signal]:
         if self.connector in _SPEAK_ONLY_OF_CHANGES or self.filtered:
@@ -102,6 +103,11 @@ class SourceSurvey:
     def _sum(self, group: Group) -> Floats:
         return group.summed(self.history.count, len(self.layout.entities))
 
+    def _alerts(self) -> Iterator[Signal]:
+        for label, group in self.layout.with_role("failing").items():
+            if results := self.layout.groups.get(("result", label)):
+                yield from firing(self.watch, Counts(self.layout.entities, self._sum(group), self._sum(results)))
+
     def _channels(self) -> Iterator[tuple[str, failing.Channel]]:
         scheduled = self.connector in _SCHEDULED
         for role, label in self.layout.groups:
@@ -129,7 +135,8 @@ class SourceSurvey:
     def _name(self, group: Group, owner: int, first: int) -> str:
         rows = group.by_owner[owner]
         counts = self.history.count[rows, first:].sum(axis=1)
-        top = [self.layout.series[rows[i]] for i in np.argsort(-counts, kind="stable")[:3].tolist() if counts[i]]
+        order: list[int] = np.argsort(-counts, kind="stable")[:3].tolist()
+        top = [self.layout.series[rows[i]] for i in order if counts[i]]
         if top[0].name == LINES:
             return f'mostly "{one_line(top[0].value, 100)}"'
         return one_line(f"{top[0].name}={', '.join(sorted(series.value for series in top))}", 100)
@@ -157,8 +164,8 @@ class SourceSurvey:
             starts = self._each_series(group, HOUR)
             if starts.tracks and rollouts:
                 replaced = np.max([self._sum(rollout) for rollout in rollouts], axis=0)
-                owners = {track.entity: owner for owner, track in enumerate(self.layout.entities)}
-                starts.hits[:] = (starts.hits - replaced[[owners[track.entity] for track in starts.tracks]]).clip(0)
+                starts.hits[:] -= replaced[[self.layout.owners[track.entity] for track in starts.tracks]]
+                starts.hits.clip(0, out=starts.hits)
             yield from loops.crash_loops(self.watch, starts, spread=_RESTART_BUCKETS)
 
     def _readings(self, chosen: Measurements) -> Readings:
@@ -166,5 +173,5 @@ class SourceSurvey:
         return Readings(chosen.tracks, self.history.count[chosen.rows].astype(float), total, low, high)
 
 
-def _worst_first(signals: list[Signal]) -> list[Signal]:
+def _worst_first(signals: Iterable[Signal]) -> list[Signal]:
     return sorted(signals, key=lambda signal: -signal.severity)

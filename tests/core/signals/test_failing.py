@@ -50,6 +50,13 @@ def test_a_short_incident_is_found_in_a_window_of_a_day():
     assert spike().watch(D, 2 * D, every="24h").times("failures") == [2 * D]
 
 
+def test_a_burst_that_came_and_went_inside_one_window_is_reported():
+    world = World()
+    world.runs("cart", 0, 2 * M, "." * 40, "200")
+    world.runs("cart", H + 1, 1.5, "x" * 12, bad="500")
+    assert world.watch(0, 80 * M).times("failures") == [70 * M]
+
+
 def test_a_slow_ramp_is_caught_early_and_gets_clearly_worse():
     world = World()
     world.traffic("cart", 0, 30 * H, 15, lambda at: 0.005 + 0.4 * max(at - 26 * H, 0) / (4 * H))

@@ -51,6 +51,17 @@ def test_runs_that_failed_before_the_first_window_are_reported():
     assert list(world.watch(3 * H, 3 * H + 10 * M, connector="prefect").alarms) == [("etl", "failures")]
 
 
+def test_many_flows_that_each_fail_once_are_one_incident_of_the_source():
+    world = World()
+    for number in range(30):
+        world.runs(
+            f"flow-{number}", number * M, H, "......x." if number % 2 else "." * 8, "Completed", "Failed", "state"
+        )
+    seen = world.watch(5 * H, 8 * H, every="30m", connector="prefect")
+    assert seen.alarms == {("web", "failures"): (6.5 * H, 6.5 * H)}
+    assert seen.first("failures").text.endswith("spread over 15 entities")
+
+
 def test_unfinished_states_are_not_successes():
     world = World()
     world.runs("app", 0, 60, "..x" * 3, "in_progress", "failure")
