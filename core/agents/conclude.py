@@ -19,9 +19,13 @@ if TYPE_CHECKING:
     from .tools import Toolbox
 
 CONCLUDE = "conclude"
-LONGEST_NOTE = 8000
+LONGEST_NOTE = 16_000
 MOST_FINDINGS = 50
 MOST_EVIDENCE = 50
+
+
+class Reminder(Correction):
+    """Names something that is allowed but likely a slip. A run gets one."""
 
 
 def _unquoted(value: object) -> object:
@@ -95,7 +99,7 @@ class Concluder:
         )
 
     def read(self, arguments: dict[str, Any], *, remind: bool) -> Conclusion:
-        """Raises Correction, with every mistake at once. With `remind`, also for what is allowed but likely a slip."""
+        """Raises Correction, with every mistake at once. With `remind`, that may be a Reminder."""
         try:
             given = _Arguments.model_validate(arguments)
         except ValidationError as error:
@@ -104,16 +108,13 @@ class Concluder:
             if given.also:
                 raise Correction("`also` lists findings, so `outcome` must be finding")
             if remind and given.verdict.casefold() in self._escalating:
-                raise Correction(
-                    f"no_op escalates nothing: use outcome finding, or leave out verdict {given.verdict!r}"
-                )
+                raise Reminder(f"no_op escalates nothing: use outcome finding, or leave out verdict {given.verdict!r}")
             return Conclusion("ok", "no_op", reason=self._scrubber.line(given.summary))
         claims: list[_Claim] = [given, *given.also]
         mistakes = [mistake for claim in claims for mistake in self._mistakes(claim)]
-        if remind:
-            mistakes += [omission for claim in claims for omission in self._omissions(claim)]
-        if mistakes:
-            raise Correction("; ".join(dict.fromkeys(mistakes)))
+        omissions = [omission for claim in claims for omission in self._omissions(claim) if remind]
+        if mistakes or omissions:
+            raise (Reminder if omissions else Correction)("; ".join(dict.fromkeys(mistakes + omissions)))
         return Conclusion("ok", "finding", findings=[self._finding(claim) for claim in claims])
 
     def from_text(self, text: str) -> Conclusion:

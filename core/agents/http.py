@@ -13,7 +13,7 @@ CONNECT_SECONDS = 10
 def http_client(
     timeout: float, proxy: str | None = None, headers: Mapping[str, str] | None = None
 ) -> httpx2.AsyncClient:
-    """Goes only where the catalog says: it takes no proxy from the environment and follows no redirect."""
+    """Goes only where the catalog says: it takes no proxy from the environment, and follows no redirect by itself."""
     limit = httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
     return httpx2.AsyncClient(timeout=limit, proxy=proxy, headers=headers, trust_env=False, follow_redirects=False)
 

@@ -26,7 +26,7 @@ from ...catalog.templates import PromptError
 from ..text.masking import mask
 from ..text.phrases import counted
 from .assignment import Assignment, Conclusion, Meter
-from .conclude import CONCLUDE, LONGEST_NOTE, MOST_FINDINGS, Concluder, combined
+from .conclude import CONCLUDE, LONGEST_NOTE, MOST_FINDINGS, Concluder, Reminder, combined
 from .connections import McpConnection, ModelConnection
 from .model_errors import ModelFailure
 from .models import Caller, Refused, open_model
@@ -194,15 +194,16 @@ class _Conversation:
         endings = [call for call in calls if call.tool_name == CONCLUDE]
         conclusions: list[Conclusion] = []
         mistakes: list[str] = []
+        remind = bool(offers) and not self._reminded
         for call in endings:
             try:
-                conclusions.append(self._concluder.read(_arguments(call), remind=bool(offers) and not self._reminded))
+                conclusions.append(self._concluder.read(_arguments(call), remind=remind))
             except Correction as correction:
+                self._reminded |= isinstance(correction, Reminder)
                 mistakes.append(self._scrubber.line(str(correction), 1500))
         if endings and not mistakes:
             return combined(conclusions)
         if endings:
-            self._reminded = True
             self._obstacle = f"conclude was refused: {self._scrubber.line(mistakes[0], 200)}"
             if isinstance(summary := endings[0].args_as_dict().get("summary"), str):
                 self._last_text = self._scrubber.text(summary, LONGEST_NOTE) or self._last_text

@@ -187,10 +187,11 @@ async def open_session(server: McpConnection, scrubber: Scrubber) -> AsyncGenera
     ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     holder = asyncio.create_task(session.hold(ready, done))
     try:
-        await ready
+        await asyncio.wait([ready, holder], return_when=asyncio.FIRST_COMPLETED)
+        (ready if ready.done() else holder).result()
         yield session
     finally:
         done.set()
-        if ready.cancelled():
+        if not ready.done():
             holder.cancel()
         await asyncio.wait([holder])

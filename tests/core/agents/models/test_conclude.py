@@ -75,6 +75,11 @@ def test_an_omission_that_would_lose_an_escalation_gets_one_reminder(talk):
     assert (entities(result), result.findings[0].verdict, result.rounds) == (["source=web"], None, 2)
 
 
+def test_another_mistake_does_not_use_up_the_reminder(talk):
+    talk([finding(outcome="bad"), finding(summary="Down.", key="cart")], TRIAGE, **TICK)
+    assert "nothing is escalated" in talk.requests[2].latest
+
+
 def test_no_op_with_a_verdict_that_escalates_is_questioned(talk):
     result = talk([finding(**flag("cart", outcome="no_op")), finding(**flag("cart"))], TRIAGE, **TICK)
     assert entities(result) == ["service=cart"]

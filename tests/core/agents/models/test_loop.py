@@ -159,7 +159,7 @@ def test_what_a_model_says_is_masked_clean_and_bounded(talk):
     assert result.findings[0].summary.startswith("password=[masked] and [masked]")
     kept = repr(result)
     assert not any(bad in kept for bad in ("hunter2", KEY, "\\x00", "\\x1b"))
-    assert len(kept) < 60_000
+    assert len(kept) < 80_000
 
 
 def test_only_the_provider_in_use_is_imported(talk):

@@ -180,5 +180,5 @@ def test_a_probe_says_what_it_found(talk):
         connection = ModelConnection(talk.kind, "small", server.url(talk.kind))
         assert probe_model(connection) == "answers and calls tools; its price is not known"
         assert "did not call the tool" in probe_model(connection)
-        with pytest.raises(TriageError, match="HTTP 503: loading$"):
+        with pytest.raises(TriageError, match=r"HTTP 503: loading$"):
             probe_model(connection)

@@ -62,7 +62,9 @@ BUDGETED = """
 providers:
   - { name: local, kind: openai, base_url: "${MODEL_URL}", api_key: "${MODEL_KEY}", price: { input: 10, output: 100 } }
 sources:
-  - { name: web, connector: webhook, config: { event_time_field: ts, labels: [{ name: service, field: service, primary: true }] } }
+  - name: web
+    connector: webhook
+    config: { event_time_field: ts, labels: [{ name: service, field: service, primary: true }] }
 triggers:
   - { name: watch, sources: [web], condition: { every: 10m } }
 agents:
