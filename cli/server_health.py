@@ -45,7 +45,7 @@ def server_health(project: Project) -> ServerHealth:
             health.paused = [each.name for each in catalog.triggers if _is_paused(deployed, catalog, each.name)]
             health.problems += _deployment_problems(deployed, catalog)
             if deployed:
-                health.overview = Links.absolute(catalog.name).overview()
+                health.overview = Links.absolute(project).overview()
                 _check_pool(client, catalog.work_pool, health)
     except TriageError as error:
         text, fix = split_advice(str(error))

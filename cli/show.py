@@ -1,21 +1,25 @@
 """`show`: one incident, run or silence in full."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from cyclopts import Parameter
 from sqlmodel import Session, col, select
 
 from ..catalog.errors import UsageError
-from ..core.signals.signal import Signal
+from ..core.signals.signal import Chart, Signal
 from ..core.store.run_tables import FindingRecord, Incident, Run, Silence, looking
 from ..core.text.inert import one_line
 from ..core.text.phrases import clock, counted, number
 from ..core.text.sparklines import sparkline
-from ..core.watch.records import entity_of, find_run, number_in, subject_of
+from ..core.watch.courses import chart_of
+from ..core.watch.messages import gist_of
+from ..core.watch.project import Project
+from ..core.watch.records import find_run, number_in, subject_of
 from ..core.watch.reports import Row, card_row, run_row
 from ..core.watch.threads import Step, latest_threads, steps_of
-from ..core.watch.wording import TROUBLE, effort, outcome, rerun_command, window
+from ..core.watch.wording import TROUBLE, effort, outcome, rerun_command, usual_range, window
 from .findings import print_head
 from .options import COMMON, Common
 from .output import emit, paragraph, say
@@ -32,107 +36,118 @@ def show(
     common: Common = COMMON,
 ) -> None:
     """Show an incident's thread in order, one run, or what a silence hid."""
-    shows = {"i": _show_incident, "r": _show_run, "s": _show_silence}
+    shows = {"i": _View.incident, "r": _View.run, "s": _View.silence}
     if not (chosen := shows.get(id.strip()[:1].lower())):
         raise UsageError(f"{id!r} is not an id; write i3 for an incident, r12 for a run or s2 for a silence")
-    with looking(common.open().db) as session:
-        chosen(session, id, transcript, common.json)
+    project = common.open()
+    with looking(project.db) as session:
+        chosen(_View(project, session, transcript, common.json), id)
 
 
-def _show_incident(session: Session, name: str, transcript: bool, as_json: bool) -> None:
-    threads = latest_threads(session, Incident.id == (number_in(name, "i") or 0))
-    if not threads:
-        raise UsageError(f"there is no incident {name!r}; `prefect-triage findings` lists them")
-    (thread,) = threads
-    if as_json:
-        emit(card_row(thread) | {"runs": [_row(step, transcript) for step in thread.steps]})
-        return
-    print_head(thread)
-    for step in thread.steps:
-        _print_step(step, step.signals if step.has_tick else [], step.notes, transcript)
+@dataclass(frozen=True)
+class _View:
+    project: Project
+    session: Session
+    transcript: bool
+    as_json: bool
 
+    def incident(self, name: str) -> None:
+        threads = latest_threads(self.session, Incident.id == (number_in(name, "i") or 0))
+        if not threads:
+            raise UsageError(f"there is no incident {name!r}; `prefect-triage findings` lists them")
+        (thread,) = threads
+        if self.as_json:
+            emit(card_row(thread) | {"runs": [self._row(step) for step in thread.steps]})
+            return
+        print_head(thread)
+        for step in thread.steps:
+            if step.has_tick:
+                self._print_tick(step.run, step.signals, name_entities=False)
+            _print_title(step)
+            for finding in step.findings:
+                paragraph(thread.note(step, finding), INDENT)
+                _print_evidence(finding)
+            self._print_ending(step.run, step.notes)
 
-def _show_run(session: Session, name: str, transcript: bool, as_json: bool) -> None:
-    (step,) = steps_of(session, [find_run(session, name)])
-    if as_json:
-        emit(_row(step, transcript))
-        return
-    run, alone = step.run, Step(step.run, [])
-    about = f" for {one_line(str(entity))}" if (entity := subject_of(run)) else ""
-    paragraph(f"{run.agent}{about}: {outcome(run)}", f"{run.name}  ")
-    children = session.exec(select(Run.id).where(Run.parent_id == run.id).order_by(col(Run.id)))
-    incidents = {run.incident_id, *(finding.incident_id for finding in step.findings)}
-    facts = {
-        "Woken by": run.woken_by,
-        "Rerun of": run.rerun_of and f"r{run.rerun_of}",
-        "Parent": run.parent_id and f"r{run.parent_id}",
-        "Children": ", ".join(f"r{child}" for child in children),
-        "Incident": ", ".join(f"i{each}" for each in sorted(filter(None, incidents))),
-        "Flow run": run.flow_run_id,
-    }
-    for label, value in facts.items():
-        if value:
-            paragraph(str(value), f"{INDENT}{label:<10}")
-    _print_step(step, alone.signals, run.results, transcript, alone=True)
+    def run(self, name: str) -> None:
+        (step,) = steps_of(self.session, [run := find_run(self.session, name)])
+        if self.as_json:
+            emit(self._row(step))
+            return
+        about = f" for {one_line(str(entity))}" if (entity := subject_of(run)) else ""
+        paragraph(f"{run.agent}{about}: {outcome(run)}", f"{run.name}  ")
+        children = self.session.exec(select(Run.id).where(Run.parent_id == run.id).order_by(col(Run.id)))
+        incidents = {run.incident_id, *(finding.incident_id for finding in step.findings)}
+        facts = {
+            "Woken by": run.woken_by,
+            "Rerun of": run.rerun_of and f"r{run.rerun_of}",
+            "Parent": run.parent_id and f"r{run.parent_id}",
+            "Children": ", ".join(f"r{child}" for child in children),
+            "Incident": ", ".join(f"i{each}" for each in sorted(filter(None, incidents))),
+            "Flow run": run.flow_run_id,
+        }
+        for label, value in facts.items():
+            if value:
+                paragraph(str(value), f"{INDENT}{label:<10}")
+        self._print_tick(run, Step(run, []).signals, name_entities=True)
+        _print_title(step)
+        for finding in step.findings:
+            gist = gist_of(Step(run, [finding]))
+            paragraph(one_line(gist.title, 400), INDENT)
+            if gist.next_step:
+                paragraph(gist.next_step, f"{INDENT}Next: ")
+            paragraph(gist.summary, INDENT)
+            _print_evidence(finding)
+        self._print_ending(run, run.results)
 
+    def silence(self, name: str) -> None:
+        if not (found := self.session.get(Silence, number_in(name, "s") or 0)):
+            raise UsageError(f"there is no silence {name!r}; `prefect-triage silence` lists them")
+        emit(silence_row(found)) if self.as_json else print_hidden(found)
 
-def _show_silence(session: Session, name: str, _transcript: bool, as_json: bool) -> None:
-    if not (found := session.get(Silence, number_in(name, "s") or 0)):
-        raise UsageError(f"there is no silence {name!r}; `prefect-triage silence` lists them")
-    emit(silence_row(found)) if as_json else print_hidden(found)
+    def _row(self, step: Step) -> Row:
+        conversation = {"briefing": step.run.briefing, "transcript": step.run.transcript} if self.transcript else {}
+        return run_row(step.run, step.findings) | {"signals": step.run.signals} | conversation
 
-
-def _row(step: Step, transcript: bool) -> Row:
-    conversation = {"briefing": step.run.briefing, "transcript": step.run.transcript} if transcript else {}
-    return run_row(step.run, step.findings) | {"signals": step.run.signals} | conversation
-
-
-def _print_step(
-    step: Step, signals: Sequence[Signal], notes: Sequence[str], transcript: bool, *, alone: bool = False
-) -> None:
-    """`alone`: no card stands above it to give the headline and next step."""
-    run = step.run
-    if step.has_tick or signals:
-        say(f"\nTick: {run.trigger}, {window(run)}")
+    def _print_tick(self, run: Run, signals: Sequence[Signal], *, name_entities: bool) -> None:
+        say()
+        paragraph(f"Tick: {run.trigger}, {window(run)}")
         for signal in signals:
-            _print_signal(signal, with_entity=alone)
-    verdict = step.findings[0].verdict if step.findings else outcome(run)
-    say(f"\n{step.title}: {one_line(verdict or 'finding', 40)} ({run.agent}, {run.name})")
-    for finding in step.findings:
-        _print_finding(finding, alone)
-    if run.reason:
-        paragraph(run.reason, INDENT)
-    if run.partial_note:
-        paragraph(run.partial_note, f"{INDENT}Partial note: ")
-    if run.status in TROUBLE:
-        say(f"{INDENT}To run it again: {rerun_command(run)}")
-    for note in (*notes, effort(run)):
-        paragraph(one_line(note, 500), f"{INDENT}- ")
-    if transcript:
-        _print_transcript(run)
+            paragraph(one_line(f"{signal.entity}: {signal.text}" if name_entities else signal.text, 500), INDENT)
+            if chart := chart_of(self.project, run.trigger, signal):
+                _print_chart(chart)
+
+    def _print_ending(self, run: Run, notes: Sequence[str]) -> None:
+        if run.reason:
+            paragraph(run.reason, INDENT)
+        if run.partial_note:
+            paragraph(run.partial_note, f"{INDENT}Partial note: ")
+        if run.status in TROUBLE:
+            say(f"{INDENT}To run it again: {rerun_command(run)}")
+        for note in (*notes, effort(run)):
+            paragraph(one_line(note, 500), f"{INDENT}- ")
+        if self.transcript:
+            _print_transcript(run)
 
 
-def _print_signal(signal: Signal, with_entity: bool) -> None:
-    paragraph(one_line(f"{signal.entity}: {signal.text}" if with_entity else signal.text, 500), INDENT)
-    if (chart := signal.chart) and (known := [value for value in chart.values if value is not None]):
+def _print_title(step: Step) -> None:
+    say()
+    paragraph(f"{one_line(step.title, 60)} ({step.run.agent}, {step.run.name})")
+
+
+def _print_chart(chart: Chart) -> None:
+    if known := [value for value in chart.values if value is not None]:
         say(f"{INDENT}{sparkline(chart.values)}")
-        bounds = [number(bound) for bound in (chart.usual_low, chart.usual_high) if bound is not None]
-        usual = f", usually {' to '.join(dict.fromkeys(bounds))}" if bounds else ""
+        usual = f", usually {usual_range(chart)}" if usual_range(chart) else ""
         course = f"{number(min(known))} to {number(max(known))}{usual}"
         paragraph(f"{one_line(chart.title)} since {clock(chart.times[0])}: {course}", INDENT)
 
 
-def _print_finding(finding: FindingRecord, alone: bool) -> None:
-    if alone:
-        paragraph(f"{one_line(str(entity_of(finding)))}: {finding.headline}", INDENT)
-    paragraph(finding.summary, INDENT)
-    if alone and finding.next_step:
-        paragraph(finding.next_step, f"{INDENT}Next: ")
-    events: list[dict[str, Any]] = sorted(finding.evidence, key=lambda event: event["at"])
-    if events:
+def _print_evidence(finding: FindingRecord) -> None:
+    if finding.evidence:
         say(f"{INDENT}Evidence:")
-    for event in events:
-        paragraph(one_line(event["text"], 400), f"{INDENT}  {event['id']} {clock(event['at'])[7:-4]} ")
+    for event in sorted(finding.evidence, key=lambda event: event["at"]):
+        paragraph(one_line(event["text"], 400), f"{INDENT}  {event['id']} {clock(event['at']).split()[2]} ")
 
 
 def _print_transcript(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""Tells people what the runs concluded: Prefect events, then messages, then the cards."""
+"""Tells people what the runs concluded: the cards, then the events and messages that link to them."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,9 +14,9 @@ from .notifications import send_notices
 def announce(project: Project, runs: Sequence[Run], now: float) -> None:
     """Ends every flow run. It also finishes what a dead process or a failed send left, and it never raises."""
     eventful = any(run.rounds or run.status != "ok" for run in runs)
+    _attempt("update the artifacts", lambda: publish_artifacts(project, now, eventful=eventful))
     _attempt("emit events", lambda: emit_outcomes(project, runs))
     _attempt("send notifications", lambda: send_notices(project, now))
-    _attempt("update the artifacts", lambda: publish_artifacts(project, now, eventful=eventful))
 
 
 def _attempt(what: str, work: Callable[[], None]) -> None:

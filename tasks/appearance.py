@@ -3,6 +3,7 @@
 Automations pass all three on to chat, so event text in them is made safe for any markup.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -40,6 +41,7 @@ def run_tags(project: Project, run: Run) -> list[str]:
 def finish(project: Project, runs: Sequence[Run]) -> State[Any]:
     """Names and tags the calling flow run for the runs that it ended, and returns its final state."""
     if not runs:
+        _label(project, [])
         return Completed(name="NoFinding", message="nothing crossed the threshold")
     steps = [Step(run, []) for run in runs]
     if any(run.outcome == "finding" for run in runs):
@@ -74,7 +76,7 @@ def _label(project: Project, steps: Sequence[Step]) -> None:
     tags = {*flow_run.tags, TAG, project.catalog.name, *(step.run.agent for step in steps)}
     tags |= {_short(entity) for entity in entities[:MOST_ENTITY_TAGS]}
     tags |= {"exhausted"} & {step.run.status for step in steps}
-    name = _name(steps[0].run, entities)
+    name = _name(steps[0].run, entities) if steps else f"{flow_run.parameters.get('trigger')}: {clock(time.time())}"
     if (name, tags) != (flow_run.name, set(flow_run.tags)):
         with suppress(httpx.HTTPError, PrefectException):  # a name is not worth failing a run for
             context.client.update_flow_run(flow_run.id, name=name, tags=sorted(tags))  # pyright: ignore

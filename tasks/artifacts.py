@@ -4,7 +4,7 @@ import hashlib
 import time
 from uuid import UUID
 
-from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
@@ -12,7 +12,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from ..catalog.durations import MINUTE
-from ..core.store.outlet_tables import Overview
+from ..core.store.outlet_tables import Drawn
 from ..core.store.run_tables import Incident, Lease, deciding, looking
 from ..core.text.inert import markdown
 from ..core.watch.leases import living, take_turn
@@ -20,7 +20,7 @@ from ..core.watch.project import Project
 from ..core.watch.threads import Thread, latest_threads
 from .cards import card
 from .links import Links
-from .overview import TITLE, overview
+from .overview import overview
 
 DRAWING, OVERVIEW_FRESH = "drawing artifacts", "overview is fresh"
 TURN = MINUTE
@@ -56,43 +56,56 @@ def _release(project: Project, chore: str) -> None:
 
 
 def _draw(project: Project, now: float, deadline: float) -> None:
-    links = Links.relative(project.catalog.name)
+    links = Links.relative(project)
     take_turn(project, OVERVIEW_FRESH, now, QUIET_RECHECK)
+    if _drawn(project, links.overview_key) is None:
+        _draw_overview(project, links, now)  # the cards link to it
     with looking(project.db) as session:
         threads = latest_threads(session, STALE)
     for thread in threads:
         if time.monotonic() < deadline:
             _draw_card(project, thread, links)
-    text = overview(project, links, now)
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    with looking(project.db) as session:
-        if session.get(Overview, digest):
-            return
+    _draw_overview(project, links, now)
+
+
+def _draw_overview(project: Project, links: Links, now: float) -> None:
+    before = links.overview()
     # It belongs to no flow run, since a quiet one is deleted after a day.
-    _put(links.overview_key, text, f"{TITLE} in {markdown(project.catalog.name)}", None)
-    with deciding(project.db) as session:
-        session.connection().execute(delete(Overview))
-        session.add(Overview(digest=digest))
+    _put(project, links.overview_key, overview(project, links, now), f"Project {markdown(project.catalog.name)}", None)
+    if links.overview() != before:  # it had been deleted, so the cards' links to it are dead
+        with deciding(project.db) as session:
+            for incident in session.exec(select(Incident).filter_by(closed_at=None)):
+                incident.published_version = 0
 
 
 def _draw_card(project: Project, thread: Thread, links: Links) -> None:
+    incident, flagged_in = thread.incident, thread.steps[0].run.flow_run_id
     description = f"{'Open' if thread.is_open else 'Closed'}: {markdown(str(thread.entity), 120)}"
-    flagged_in = thread.steps[0].run.flow_run_id
-    _put(links.card_key(thread.incident.id), card(thread, links), description, UUID(flagged_in) if flagged_in else None)
+    _put(project, links.card_key(incident.id), card(thread, links), description, flagged_in)
     with deciding(project.db) as session:
-        session.get_one(Incident, thread.incident.id).published_version = thread.incident.version
+        session.get_one(Incident, incident.id).published_version = incident.version
 
 
-def _put(key: str, text: str, description: str, flow_run_id: UUID | None) -> None:
-    """Finding it by key is right even after a crash, or after a person deleted it."""
-    client: SyncPrefectClient
+def _drawn(project: Project, key: str) -> Drawn | None:
+    with looking(project.db) as session:
+        return session.get(Drawn, key)
+
+
+def _put(project: Project, key: str, text: str, description: str, flow_run_id: str | None) -> None:
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if (drawn := _drawn(project, key)) and drawn.digest == digest:
+        return
+    owner = UUID(flow_run_id) if flow_run_id else None
     with get_client(sync_client=True) as client:
+        # Asking by key is right even after a crash, or after a person deleted it.
         by_key = ArtifactFilter(key=ArtifactFilterKey(any_=[key]))
         found = client.read_artifacts(artifact_filter=by_key, sort=ArtifactSort.CREATED_DESC, limit=1)
         # Under another flow run it is the card of an earlier database, whose incidents had the same numbers.
-        if found and found[0].flow_run_id == flow_run_id:
-            client.update_artifact(found[0].id, ArtifactUpdate(data=text, description=description))
+        if found and found[0].flow_run_id == owner:
+            artifact_id = found[0].id
+            client.update_artifact(artifact_id, ArtifactUpdate(data=text, description=description))
         else:
-            client.create_artifact(
-                ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=flow_run_id)
-            )
+            new = ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=owner)
+            artifact_id = client.create_artifact(new).id
+    with deciding(project.db) as session:
+        session.merge(Drawn(key=key, artifact_id=str(artifact_id), digest=digest))

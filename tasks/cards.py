@@ -6,11 +6,13 @@ from itertools import count
 from ..core.store.run_tables import FindingRecord, Run
 from ..core.text.inert import markdown
 from ..core.text.phrases import clock, counted
+from ..core.watch.courses import chart_of
+from ..core.watch.project import Project
 from ..core.watch.threads import Step, Thread
 from ..core.watch.wording import TROUBLE, effort, lifetime, rerun_command, state_of, window
 from .charts import chart_image
 from .links import Links
-from .markup import DOT, link, page, table
+from .markup import DOT, link, page, small, table
 
 MOST_STEPS = 6
 MOST_SIGNALS = 6
@@ -30,7 +32,15 @@ def _head(thread: Thread, links: Links) -> Iterator[str]:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
     facts = [f"**{lifetime(thread.incident)}**", markdown(str(thread.entity), 120), thread.incident.name]
     yield DOT.join([*facts, link("All incidents", links.overview())])
-    yield next((chart_image(signal.chart, signal.since) for signal in thread.signals if signal.chart), "")
+    yield next(filter(None, _charts(thread, links.project)), "")
+
+
+def _charts(thread: Thread, project: Project) -> Iterator[str]:
+    """The newest flag's first, worst signal first."""
+    for step in reversed(thread.steps):
+        for signal in step.signals if step.findings else ():
+            if chart := chart_of(project, step.run.trigger, signal):
+                yield chart_image(chart, signal.since)
 
 
 def _story(thread: Thread, links: Links) -> Iterator[str]:
@@ -40,12 +50,12 @@ def _story(thread: Thread, links: Links) -> Iterator[str]:
         if step.has_tick:
             yield f"### {next(numbers)}. Tick"
             yield from _tick(step)
-        verdict = step.findings[0].verdict if step.findings else step.run.status
-        yield f"### {next(numbers)}. {step.title}" + (f": {markdown(verdict, 40)}" if verdict else "")
+        yield f"### {next(numbers)}. {markdown(step.title, 60)}"
         for finding in step.findings:
-            yield from _finding(finding, thread, cited)
+            yield from _finding(finding, thread, step, cited)
         yield from _trouble(step.run)
-        yield DOT.join([link(f"{markdown(step.run.agent)} run {step.run.name}", links.run(step.run)), *_notes(step)])
+        name = link(f"{markdown(step.run.agent)} run {step.run.name}", links.run(step.run))
+        yield small([name, *(markdown(note) for note in (effort(step.run), *step.notes))])
     if left_out:
         yield f"`prefect-triage show {thread.incident.name}` lists {counted(left_out, 'more run')}."
 
@@ -58,34 +68,31 @@ def _tick(step: Step) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _finding(finding: FindingRecord, thread: Thread, cited: set[str]) -> Iterator[str]:
-    yield _paragraph(finding.summary)
-    if finding is not thread.finding and finding.next_step and finding.next_step != thread.finding.next_step:
-        yield f"Next step then: {markdown(finding.next_step)}"
+def _finding(finding: FindingRecord, thread: Thread, step: Step, cited: set[str]) -> Iterator[str]:
+    yield _paragraphs(thread.note(step, finding))
     # The root cause's evidence shows beside the root cause, even where triage cited it first.
     leading = set[str]() if finding is thread.finding else {event["id"] for event in thread.finding.evidence}
     if events := [event for event in finding.evidence if event["id"] not in cited | leading]:
         cited.update(event["id"] for event in events)
         rows = [
-            (markdown(event["id"]), clock(event["at"]).replace(" ", "&nbsp;"), markdown(event["text"], 400))
+            (
+                f"{markdown(event['id'])}<br><sub>{clock(event['at']).replace(' ', '&nbsp;')}</sub>",
+                f"<samp>{markdown(event['text'], 400)}</samp>",
+            )
             for event in sorted(events, key=lambda event: event["at"])
         ]
-        yield table(("Evidence", "Time", "Line"), rows)
+        yield table(("Evidence", "Line"), rows)
 
 
 def _trouble(run: Run) -> Iterator[str]:
     if run.reason:
         yield markdown(run.reason)
     if run.partial_note:
-        yield f"**Partial note:** {_paragraph(run.partial_note)}"
+        yield f"**Partial note:** {_paragraphs(run.partial_note)}"
     if run.status in TROUBLE:
         yield f"To run it again: `{rerun_command(run)}`"
 
 
-def _notes(step: Step) -> list[str]:
-    return [markdown(note) for note in (effort(step.run), *step.notes)]
-
-
-def _paragraph(text: str) -> str:
+def _paragraphs(text: str) -> str:
     lines = [markdown(line) for line in text.splitlines() if line.strip()]
-    return "<br>".join(lines[:MOST_LINES] + ["…"] * (len(lines) > MOST_LINES))
+    return "\n\n".join(lines[:MOST_LINES] + ["…"] * (len(lines) > MOST_LINES))

@@ -9,9 +9,10 @@ from math import isfinite
 from ..core.signals.signal import Chart
 from ..core.text.inert import markdown, one_line
 from ..core.text.phrases import clock, number
+from ..core.watch.wording import usual_range
 
-WIDTH, HEIGHT = 720, 170
-LEFT, RIGHT, TOP, BOTTOM = 64, 650, 30, 146
+WIDTH, HEIGHT = 580, 160
+LEFT, RIGHT, TOP, BOTTOM = 56, 520, 32, 134
 INK, USUAL, ALARM = "#7d8590", "#2da44e", "#e5484d"
 
 
@@ -33,7 +34,7 @@ def _known(value: float | None) -> bool:
 
 def _text(x: float, y: float, text: str, anchor: str = "start", colour: str = INK) -> str:
     # XML has no way to write U+FFFE and U+FFFF.
-    shown = escape(one_line(text, 90)).translate({0xFFFE: None, 0xFFFF: None})
+    shown = escape(one_line(text, 56)).translate({0xFFFE: None, 0xFFFF: None})
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" fill="{colour}">{shown}</text>'
 
 
@@ -56,8 +57,7 @@ class _Plot:
             top, bottom = self._y(max(self._usual)), self._y(min(self._usual))
             box = f'x="{LEFT}" y="{top - 2:.1f}" width="{RIGHT - LEFT}" height="{bottom - top + 4:.1f}"'
             yield f'<rect {box} fill="{USUAL}" fill-opacity=".2"/>'
-            usual = " to ".join(dict.fromkeys(map(number, self._usual)))
-            yield _text(RIGHT, 14, f"usual: {usual}", "end", USUAL)
+            yield _text(RIGHT, 14, f"usual: {usual_range(chart)}", "end", USUAL)
         yield from self._lines(since)
 
     def _lines(self, since: float) -> Iterator[str]:

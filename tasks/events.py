@@ -23,11 +23,11 @@ def emit_outcomes(project: Project, runs: Sequence[Run]) -> None:
         steps = steps_of(session, notable)
     for step in steps:
         for single in [Step(step.run, [finding]) for finding in step.findings] or [step]:
-            _emit(project.catalog.name, single)
+            _emit(project.catalog.name, single, Links.absolute(project))
 
 
-def _emit(project: str, step: Step) -> None:
-    run, gist, links = step.run, gist_of(step), Links.absolute(project)
+def _emit(project: str, step: Step, links: Links) -> None:
+    run, gist = step.run, gist_of(step)
     resource = {
         "prefect.resource.id": f"{TAG}.{project}.agent.{run.agent}",
         "prefect.resource.name": run.agent,

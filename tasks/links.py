@@ -7,36 +7,44 @@ from urllib.parse import urlsplit
 from prefect.settings import get_current_settings
 
 from ..blocks.catalog import block_name
-from ..core.store.run_tables import Run
+from ..core.store.outlet_tables import Drawn
+from ..core.store.run_tables import Run, looking
+from ..core.watch.project import Project
 
 
 @dataclass(frozen=True)
 class Links:
-    project: str
+    project: Project
     base: str
 
     @classmethod
-    def absolute(cls, project: str) -> "Links":
+    def absolute(cls, project: Project) -> "Links":
         """For a message. PREFECT_UI_URL sets the address, where people use another than the worker does."""
         return cls(project, re.sub(r"(?<=://)[^/]*@", "", get_current_settings().ui_url or "").rstrip("/"))
 
     @classmethod
-    def relative(cls, project: str) -> "Links":
+    def relative(cls, project: Project) -> "Links":
         """For a page of the UI, by whatever name its reader reaches it."""
         return cls(project, urlsplit(cls.absolute(project).base).path)
 
     @property
     def overview_key(self) -> str:
-        return f"{block_name(self.project)}-what-the-agents-found"
+        return f"{block_name(self.project.catalog.name)}-what-the-agents-found"
 
     def card_key(self, incident_id: int) -> str:
-        return f"{block_name(self.project)}-incident-i{incident_id}"
+        return f"{block_name(self.project.catalog.name)}-incident-i{incident_id}"
 
     def overview(self) -> str:
-        return f"{self.base}/artifacts/key/{self.overview_key}"
+        return self._artifact(self.overview_key)
 
     def card(self, incident_id: int) -> str:
-        return f"{self.base}/artifacts/key/{self.card_key(incident_id)}"
+        return self._artifact(self.card_key(incident_id))
 
     def run(self, run: Run) -> str | None:
         return run.flow_run_id and f"{self.base}/runs/flow-run/{run.flow_run_id}"
+
+    def _artifact(self, key: str) -> str:
+        """A key's page only lists versions, a click from the content, but it is known before the artifact exists."""
+        with looking(self.project.db) as session:
+            drawn = session.get(Drawn, key)
+        return f"{self.base}/artifacts/{f'artifact/{drawn.artifact_id}' if drawn else f'key/{key}'}"

@@ -9,6 +9,10 @@ def link(text: str, address: str | None) -> str:
     return f"[{text}]({address})" if address else text
 
 
+def small(parts: Iterable[str]) -> str:
+    return f"<sub>{DOT.join(parts)}</sub>"
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))
 

@@ -81,7 +81,7 @@ def _explain(error: Exception) -> str:
 
 
 def _text(project: Project, message: Message) -> tuple[str, str]:
-    steps, links = [news.step for news in message.news], Links.absolute(project.catalog.name)
+    steps, links = [news.step for news in message.news], Links.absolute(project)
     subject, body = compose(project.catalog.name, steps)
     first = steps[0]
     addresses = {"Overview": links.overview()}
@@ -127,7 +127,7 @@ def _post_json(project: Project, message: Message) -> None:
 
 
 def _entry(project: Project, news: News) -> Row:
-    step, gist, links = news.step, gist_of(news.step), Links.absolute(project.catalog.name)
+    step, gist, links = news.step, gist_of(news.step), Links.absolute(project)
     return {
         "id": f"{project.db.id}-{step.run.name}-{step.findings[0].id if step.findings else 0}",
         "project": project.catalog.name,

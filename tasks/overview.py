@@ -14,9 +14,8 @@ from ..core.watch.silences import in_force
 from ..core.watch.threads import Thread, latest_threads
 from ..core.watch.wording import lifetime, state_of
 from .links import Links
-from .markup import DOT, link, page, table
+from .markup import link, page, small, table
 
-TITLE = "What the agents found"
 MOST_OPEN, MOST_CLOSED, MOST_UNREVIEWED = 50, 10, 15
 
 
@@ -26,7 +25,7 @@ def overview(project: Project, links: Links, now: float) -> str:
     with looking(project.db) as session:
         return page(
             [
-                f"## {TITLE}",
+                "## What the agents found",
                 *_incidents(session, links),
                 *_unreviewed(session, project),
                 *_silences(session, now),
@@ -52,24 +51,28 @@ def _incidents(session: Session, links: Links) -> Iterator[str]:
 def _cards(threads: Sequence[Thread], links: Links) -> Iterator[str]:
     for thread in threads:
         finding, incident = thread.finding, thread.incident
-        lines = [f"**{link(markdown(finding.headline), links.card(incident.id))}**"]
+        lines = [link(f"**{markdown(finding.headline)}**", links.card(incident.id))]
         if thread.is_open and finding.next_step:
             lines.append(f"Next step: {markdown(finding.next_step, 300)}")
         facts = [markdown(str(thread.entity), 120), lifetime(incident), incident.name]
         if run := thread.unsettled:
             facts.append(f"**{markdown(state_of(run))}**")
-        yield "<br>".join([*lines, f"<sub>{DOT.join(facts)}</sub>"])
+        yield "<br>".join([*lines, small(facts)])
 
 
 def _unreviewed(session: Session, project: Project) -> Iterator[str]:
     waiting = unreviewed(session, project)
-    yield f"### {counted(len(waiting), 'unreviewed signal')}" if waiting else "### No unreviewed signal"
-    if waiting:
+    yield "### Unreviewed signals"
+    if not waiting:
+        yield "None."
+    else:
         rows = [
             (markdown(str(entity_of(row)), 120), markdown(row.signal["text"], 300), markdown(why_waiting(row)))
             for row in waiting[:MOST_UNREVIEWED]
         ]
         yield table(("Entity", "Signal", "Why it waits"), rows)
+        if len(waiting) > MOST_UNREVIEWED:
+            yield f"These are the worst of {len(waiting):,}. `prefect-triage status --json` lists them all."
 
 
 def _silences(session: Session, now: float) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What has gone out to people: messages to each destination, and the overview in the Prefect UI."""
+"""What has gone out to people: messages to each destination, and artifacts."""
 
 from sqlalchemy import JSON, Double
 from sqlmodel import Field, SQLModel  # pyright: ignore[reportUnknownVariableType]
@@ -20,7 +20,10 @@ class Outbox(SQLModel, table=True):
     error: str | None = column(AnyText, default=None)
 
 
-class Overview(SQLModel, table=True):
-    """The one row says what the overview artifact shows, so that it is sent only when it changes."""
+class Drawn(SQLModel, table=True):
+    """An artifact in the Prefect UI."""
 
-    digest: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    artifact_id: str
+    digest: str
+    """Of what it shows, so that it is sent only when that changes."""

@@ -1,5 +1,6 @@
 """An incident as people read it: the runs in order, with what each one found."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -8,15 +9,18 @@ from typing import Any
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, or_, select
 
+from ...catalog.agents import BUILTIN
 from ..signals.signal import Entity, Signal
 from ..store.run_tables import FindingRecord, Incident, Run
 from .admission import ALREADY_RUNNING
 from .conclusions import RESOLVED
 from .records import entity_of, load_signals
+from .wording import outcome
 
 WITHOUT_CONVERSATION = (defer(Run.briefing), defer(Run.transcript))  # pyright: ignore[reportArgumentType]
 """Query options that leave a run's largest columns in the database."""
 _AT_ONCE = 500
+_HANDOFF = re.compile(r"handoff to \S+ for (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,10 @@ class Step:
 
     @property
     def title(self) -> str:
-        return "Root cause" if self.run.from_agent else "Triage"
+        """Its part in the chain, and its verdict or why it has none."""
+        part = "Root cause" if self.run.from_agent else "Triage"
+        word = self.findings[0].verdict if self.findings else outcome(self.run)
+        return f"{part}: {word}" if word and word.lower() != "rca" else part
 
     @property
     def has_tick(self) -> bool:
@@ -36,11 +43,9 @@ class Step:
     @property
     def notes(self) -> list[str]:
         """The run's results, without the handoffs of its findings on other entities."""
-        own = [f" for {entity_of(finding)}: " for finding in self.findings]
-        others = [line for line in self.run.results if " for " in line and not any(part in line for part in own)]
-        return list(
-            dict.fromkeys(line for line in self.run.results if not (line.startswith("handoff") and line in others))
-        )
+        own = tuple(f"{entity_of(finding)}: " for finding in self.findings)
+        handoffs = {line: _HANDOFF.fullmatch(line) for line in self.run.results}
+        return [line for line, handoff in handoffs.items() if not handoff or handoff[1].startswith(own)]
 
     @property
     def incident_id(self) -> int | None:
@@ -79,15 +84,15 @@ class Thread:
         return self.leading.findings[0]
 
     @property
-    def signals(self) -> list[Signal]:
-        """Those behind the last word, then those of the other flags, newest first."""
-        return [signal for step in (self.leading, *reversed(self.steps)) if step.findings for signal in step.signals]
-
-    @property
     def unsettled(self) -> Run | None:
         """The newest run, if it is under way or did not end well."""
         last = next(step.run for step in reversed(self.steps) if ALREADY_RUNNING not in (step.run.reason or ""))
         return None if last.status == "ok" else last
+
+    def note(self, step: Step, finding: FindingRecord) -> str:
+        """The built-in analyst's triage note only repeats the tick's signals, so its headline stands for it."""
+        repeats = step.run.model == BUILTIN and step.has_tick and finding is not self.finding
+        return finding.headline if repeats else finding.summary
 
     def shortened(self, most: int) -> tuple[list[Step], int]:
         """The first step, the leading one and the latest, and how many that leaves out."""

@@ -1,8 +1,9 @@
-"""The phrases for a run that the terminal, the cards and the notifications share."""
+"""The phrases for runs and incidents that the terminal, the cards and the notifications share."""
 
 from ...catalog.agents import BUILTIN, MOST_ROUNDS
+from ..signals.signal import Chart
 from ..store.run_tables import Incident, Run
-from ..text.phrases import clock, span
+from ..text.phrases import clock, number, span
 from .records import subject_of
 
 TROUBLE = ("capped", "exhausted", "failed")
@@ -62,3 +63,10 @@ def lifetime(incident: Incident) -> str:
     if incident.closed_at is None:
         return f"Open since {clock(incident.opened_at)}"
     return f"Closed {clock(incident.closed_at)}, after {span(incident.closed_at - incident.opened_at)}"
+
+
+def usual_range(chart: Chart) -> str:
+    """`3 to 7`, `0`, or nothing where the signal has no history."""
+    return " to ".join(
+        dict.fromkeys(number(bound) for bound in (chart.usual_low, chart.usual_high) if bound is not None)
+    )
