@@ -15,9 +15,9 @@ def print_runs(rows: Iterable[Row], as_json: bool) -> None:
         when = datetime.fromisoformat(row["at"]).strftime("%b %d %H:%M")
         lead = f"{' ' * len(when)}  -> " if row["woken_by"] == "handoff" else f"{when}  "
         lines = [
-            f"{row['agent']}: {found['verdict'] or 'finding'} {found['label']}={found['key']}: {found['headline']}"
+            f"{row['agent']} [{found['verdict'] or 'finding'}] {found['label']}={found['key']}: {found['headline']}"
             for found in row["findings"]
-        ] or [f"{row['agent']}: {row['outcome'] or row['status']}: {row['reason']}"]
+        ] or [f"{row['agent']} [{row['outcome'] or row['status']}] {row['reason']}"]
         for line in lines:
             paragraph(line, lead)
         for note in row["results"]:

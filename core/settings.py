@@ -23,7 +23,8 @@ class Settings(BaseSettings):
     agent_daily_cap: int = Field(
         default=50, ge=0, validation_alias=AliasChoices(f"{PREFIX}AGENT_DAILY_CAP", "TARES_AGENT_DAILY_CAP")
     )
-    """Runs per agent in a rolling 24h, unless the agent or a Prefect Variable says otherwise."""
+    """Runs per agent in a rolling 24h, unless the agent's `daily_cap` or the Prefect Variable
+    `triage_agent_daily_cap` says otherwise. Also read as `TARES_AGENT_DAILY_CAP`."""
     ingest_token: SecretStr | None = None
     """The bearer token that posts need. Default: generated, and kept under `home`."""
     lease_seconds: int = Field(default=90, ge=3)

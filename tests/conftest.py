@@ -78,7 +78,7 @@ def postgres_url(postgres):
     """A new, empty database."""
     import psycopg
 
-    name = f"test_{uuid4().hex}"
+    name = f"test_{uuid4().hex[:10]}"
     with psycopg.connect(postgres, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
     return f"{postgres.rpartition('/')[0]}/{name}"

@@ -143,7 +143,7 @@ class TrackedSignal(SQLModel, table=True):
     label: str
     key: str = column(AnyText)
     identity: str
-    """A digest of entity, kind and subject."""
+    """A digest of what makes two sightings the same signal."""
     signal: dict[str, Any] = column(JSON)
     """The worst sighting while it is unreviewed, otherwise the latest."""
     first_at: float = column(Double)

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 from ...catalog.agents import Agent
 from ...catalog.durations import HOUR, MINUTE
 from ...catalog.triggers import Trigger
+from ..signals import failing, loops, messages
 from ..signals.signal import Entity, Signal
 from ..store.run_tables import TrackedSignal
 from ..text.phrases import clock
@@ -18,6 +19,8 @@ from .thresholds import THRESHOLD
 from .watermarks import LATEST_ARRIVAL
 
 UNREACHABLE = "unreachable"
+WAYS_TO_FAIL = (failing.KIND, loops.KIND, messages.KIND)
+"""One fault often shows first as one of these and then as another. That is no reason to wake anyone twice."""
 CLEARLY_WORSE = 2
 REMIND_AFTER = 4 * HOUR
 LONGEST_BACKOFF = 4 * HOUR
@@ -25,7 +28,8 @@ SHORTEST_RECOVERY = 5 * MINUTE
 
 
 def identity(signal: Signal) -> str:
-    return hashlib.blake2b(repr((*signal.entity, signal.kind, signal.subject)).encode(), digest_size=12).hexdigest()
+    topic = () if signal.kind in WAYS_TO_FAIL else (signal.kind, signal.subject)
+    return hashlib.blake2b(repr((*signal.entity, signal.source, *topic)).encode(), digest_size=12).hexdigest()
 
 
 def tracked_for(session: Session, trigger: Trigger, agent: Agent) -> list[TrackedSignal]:
