@@ -33,9 +33,9 @@ def load(content: dict[str, Any], data: bytes, size: int, suffix: str = ".log") 
     file.write_bytes(data)
     began = time.perf_counter()
     receipt = load_file(project.catalog.sources[0], file, project.events, now=time.time())
+    project.events.maintain(time.time())  # or a small load would be spared its sealing
     elapsed = time.perf_counter() - began
     assert receipt.accepted == size, receipt
-    project.events.maintain(time.time())
     project.db.close()
     file.unlink()
     return catalog, elapsed
@@ -49,6 +49,7 @@ def two_hours(size: int) -> bytes:
 def pulled(config: dict[str, Any], size: int) -> float:
     project = opened(new_catalog({"sources": [config]}))
     elapsed = seconds(lambda: pull(project.catalog.sources[0], project.catalog, project.events, str, time.time()))
+    elapsed += seconds(lambda: project.events.maintain(time.time()))
     assert project.events.mark() == size, project.events.states.get("web")
     project.db.close()
     return elapsed

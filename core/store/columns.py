@@ -121,7 +121,7 @@ class Table:
     def during(self, start: int, end: int) -> "Table":
         """Of a table that is in order of time."""
         times: Ints = self[TIME]
-        first, last = times.searchsorted((start, end)).tolist()
+        first, last = int(times.searchsorted(start)), int(times.searchsorted(end))
         return self if last - first == self.size else self.take(np.arange(first, last))
 
     def by_time(self) -> "Table":

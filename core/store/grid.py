@@ -53,7 +53,7 @@ class Family:
         self.is_measured = kind in ("number", "lag")
         self._entities: dict[str, int] = {}
         self._facets: dict[Facet, int] = {}
-        self._parts = list(self._renumbered(parts if keep is None else kept_cells(parts, kind, keep)))
+        self._parts = list(self._renumbered(kept_cells(parts, kind, keep)))
         self._space = len(self._entities) * len(self._facets)
         # A table of every (entity, facet) is quicker than sorting, unless it is mostly empty.
         self._is_dense = self._space <= min(4_000_000, 16 * sum(map(len, self._parts)) + 4096)
@@ -134,7 +134,10 @@ def assemble(families: Sequence[Family], buckets: int) -> Grid:
     return Grid(series, count, *values.reshape(3, measured, buckets))
 
 
-def kept_cells(parts: Iterable[Cells], kind: Kind, keep: Keep) -> Iterator[Cells]:
+def kept_cells(parts: Iterable[Cells], kind: Kind, keep: Keep | None) -> Iterator[Cells]:
+    if keep is None:
+        yield from parts
+        return
     is_kept = cache(partial(keep, kind))
     for part in parts:
         kept = np.fromiter(starmap(is_kept, part.facets), np.bool_, len(part.facets))

@@ -36,7 +36,7 @@ def skim(views: Sequence[SourceView], start: int, end: int, each: int, keep: Kee
     spans, needed = spans_between(edges), np.zeros(len(edges) - 1, np.bool_)
     templates: Counter[tuple[str, str]] = Counter()
     for view in views:
-        lines = _by_bucket(view, "template", spans, lambda *_: True)
+        lines = _by_bucket(view, "template", spans)
         if ("", CROWDED) in lines:
             return None
         templates.update({(view.source, template): int(counts.sum()) for (_, template), counts in lines.items()})
@@ -56,7 +56,7 @@ def _edges(start: int, end: int, first: int, last: int) -> Ints:
     return np.concatenate(([start], np.arange(first // step + 1, last // step + 1) * step, [end]))
 
 
-def _by_bucket(view: SourceView, kind: Kind, spans: Spans, keep: Keep) -> dict[Facet, Ints]:
+def _by_bucket(view: SourceView, kind: Kind, spans: Spans, keep: Keep | None = None) -> dict[Facet, Ints]:
     found: dict[Facet, Ints] = defaultdict(lambda: np.zeros(len(spans), np.int64))
     for cells in kept_cells(view.cells(kind, spans), kind, keep):
         used, facet = group(cells.facet)
