@@ -7,10 +7,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     PlainSerializer,
     WithJsonSchema,
     model_validator,
 )
+from pydantic_core import CoreSchema
 
 from .durations import format_duration, parse_duration
 
@@ -36,9 +38,16 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]  # pyright: ignore[reportUnknownVariableType]
 
 
+class _OneOrMany(BeforeValidator):
+    """A list of one may be written without its brackets."""
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(schema), {"type": ["string", "number", "object"]}]}
+
+
 AnyCase = BeforeValidator(_lower)
-OneOrMany = BeforeValidator(_listed)
-Text = Annotated[str, BeforeValidator(_scalar_text)]
+OneOrMany = _OneOrMany(_listed)
+Text = Annotated[str, BeforeValidator(_scalar_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Name = Annotated[Text, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
 Duration = Annotated[
     int,

@@ -83,7 +83,7 @@ def _entries(section: str, listed: object, connectors: Connectors, document: Doc
         if section == "sources" and fields:
             entry = _source(fields, location, connectors, document)
         else:
-            entry = _validate(SECTIONS[section], raw, location, document)
+            entry = _validate(SECTIONS[section], cast(object, raw), location, document)
         if entry:
             entries.valid[index] = entry
     return entries
@@ -130,7 +130,7 @@ def _describe(location: Location, data: Any) -> str:
     words = ""
     for step in location:
         try:
-            data = data[step]
+            data = cast(Any, data)[step]
         except (LookupError, TypeError):
             break
         name = cast(dict[str, Any], data).get("name", step) if isinstance(data, dict) else step

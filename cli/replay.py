@@ -82,8 +82,7 @@ def _load(project: Project, pairs: list[str]) -> None:
         with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
             receipt = load_file(source, path, project.events, now=now, progress=advance)
         if receipt.rejected:
-            first = receipt.errors[0]
-            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; line {first.line}: {first.reason}")
+            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; {receipt.errors[0]}")
     project.events.maintain(now)
 
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from ..catalog.compile import ROOT_CAUSE_FLOW
 from ..catalog.errors import UsageError

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from ..catalog.compile import TRIAGE_FLOW
 from ..tasks.agents import run_agents

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from ..blocks.catalog import open_published
 from ..catalog.errors import StoreError
