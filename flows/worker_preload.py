@@ -9,7 +9,9 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import suppress
 
+from prefect.client.schemas.schedules import CronSchedule
 from pydantic import BaseModel
+from sqlalchemy.orm import configure_mappers
 
 from .worker_certificates import load_certificates_once
 from .worker_child import inherited_settings
@@ -19,13 +21,22 @@ FOLDERS = ("flows", "tasks", "blocks", "catalog", "core")
 UNUSED_BY_RUNS = (f"{ROOT}.core.server", f"{ROOT}.core.store.migrate")
 # What libraries import on first use. multiprocessing runs the `prefect` script again in each fork, hence its CLI.
 LAZY_IMPORTS = (
+    "anthropic.resources.beta.messages.messages",
     "anyio._backends._asyncio",
     "encodings.idna",
     "genai_prices.data",
+    "numpy.ma",
+    "openai.resources.chat.completions.completions",
     "prefect.cli",
     "prefect.main",
+    "prefect.task_engine",
+    "prefect.utilities.visualization",
+    "psycopg",
     "pydantic.v1",
     "rich._emoji_codes",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
+    "sqlite3",
 )
 LAZY_MODELS = (ROOT, "prefect.client.schemas", "prefect.events", "prefect.context", "prefect.results")
 
@@ -37,6 +48,8 @@ def preload() -> None:
     for model in set(_subclasses(BaseModel)):
         if model.__module__.startswith(LAZY_MODELS):
             model.model_rebuild(raise_errors=False)
+    configure_mappers()
+    CronSchedule(cron="* * * * *", timezone="UTC")  # loads the cron parser, and lists the system's time zones
     load_certificates_once()
     inherited_settings()
     gc.collect()

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from uuid import uuid4
 
@@ -50,10 +51,11 @@ def prefect(*arguments):
 
 
 def test_deploy_makes_the_pool_the_deployments_and_the_automation_then_prunes_only_its_own(site):
-    from prefect.blocks.notifications import SlackWebhook
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-    block_id = SlackWebhook(url="https://hooks.slack.com/services/T0/B0/x").save(site.name.lower().replace("_", "-"))
-    notify = [f"slack-webhook/{site.name.lower().replace('_', '-')}"]
+    name = f"pager-{uuid4().hex}"
+    block_id = CustomWebhookNotificationBlock(name=name, url=f"{site.server.url}/hello").save(name)
+    notify = [f"custom-webhook/{name}"]
     finished = site.deploy(notify=notify, rca={"concurrency": 2}, trigger={"description": "{{ $HOME }}"})
     assert finished.code == 0, finished.err
 
@@ -148,8 +150,9 @@ def test_plain_prefect_deploy_and_a_stock_worker_are_enough(site, start_worker, 
     assert not database.exists()
 
 
-def test_the_automation_fires_once_when_ticks_stop(site, prefect_server, monkeypatch):
+def test_the_automation_is_quiet_while_ticks_come_and_fires_when_they_stop(site, prefect_server, monkeypatch):
     from prefect.client.orchestration import get_client
+    from prefect.events import emit_event
 
     from prefect_triage.cli import watchdog
     from prefect_triage.cli.options import Common
@@ -163,4 +166,12 @@ def test_the_automation_fires_once_when_ticks_stop(site, prefect_server, monkeyp
         "event": {"name": ["prefect.automation.triggered"]},
         "resource": {"id": [f"prefect.automation.{automation['id']}"]},
     }
-    assert wait_for(lambda: prefect_server.post("/events/filter", filter=fired)["total"], "the automation", 60) == 1
+
+    def firings():
+        return prefect_server.post("/events/filter", filter=fired)["total"]
+
+    for _ in range(8):
+        emit_event("prefect-triage.tick", {"prefect.resource.id": f"prefect-triage.{site.name}.watch"})
+        time.sleep(2)
+    assert firings() == 0
+    assert wait_for(firings, "the automation", 60) == 1
