@@ -34,12 +34,12 @@ def clearly_above(share: Floats, usual: Floats, strictness: float) -> Bools:
     return odds(share) >= odds(usual) * (1 + (CLEARLY - 1) * strictness)
 
 
-def routine_excess(timeline: Timeline, excess: Floats, known: Bools) -> Floats:
-    """For each bucket of one row, the hits above the usual that its time of day brought on most days, or a week ago."""
+def on_other_days(timeline: Timeline, values: Floats, known: Bools) -> Floats:
+    """For each bucket of one row, what its time of day reached on most days, or a week ago if that is more."""
     hours = timeline.same_hour
     # A job's start may drift, so the nearer neighbouring hour counts too.
     nearer = hours + np.where(timeline.starts % HOUR < HOUR / 2, -1, 1)
-    padded = np.append(np.where(known, excess, np.nan)[: timeline.hours], np.nan)
+    padded = np.append(np.where(known, values, np.nan)[: timeline.hours], np.nan)
     days = highest(np.stack([padded[np.where(at < 0, -1, at)] for at in (hours, nearer)], axis=-1))
     return np.nan_to_num(np.fmax(quantile(days.T, 0.5), days[-1]))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..text.phrases import clock, number
 from .arrays import BLOCK, Bools, Floats, Ints, log_likelihood, ratio, surprise, tails
-from .baseline import bursts, clearly_above, habitual_excess, routine_excess, usual_share
+from .baseline import bursts, clearly_above, habitual_excess, on_other_days, usual_share
 from .signal import Signal
 from .streaks import Runs, failing_streak, has_succeeded_since
 from .timeline import DAY, FINE, HOUR, MINUTE, Timeline
@@ -165,17 +165,25 @@ def _beyond_habits(timeline: Timeline, row: _Row) -> Bools:
     if not (burst & row.past).any():
         return np.ones(len(timeline), np.bool_)
     excess = np.where(burst, row.hits - row.usual * row.trials, 0)
-    routine = routine_excess(timeline, excess, row.past & np.maximum.accumulate(row.among > 0))
+    known, good = row.past & np.maximum.accumulate(row.among > 0), (row.among - row.hits) / timeline.widths
+    busier = np.fmax(ratio(good, on_other_days(timeline, good, known)), 1)
+    routine = on_other_days(timeline, excess, known) * busier
     allowed = np.maximum.accumulate(np.where(row.hits > 0, routine, 0)[::-1])[::-1]
     allowed = np.maximum(allowed, habitual_excess(timeline, excess * row.past, row.past & (row.among > 0)))
     return tails(row.hits - row.usual * row.trials) > 2 * allowed
 
 
 def _goes_on(timeline: Timeline, hits: Floats, first: int, lasting: bool) -> bool:
-    """A signal begins with a failure in the window, and outlasts its last by a few of the pauses between them."""
-    last = timeline.ends[np.flatnonzero(hits)[-1]]
-    pause = (last - timeline.starts[first]) / hits[first:].sum()
-    return bool(last > timeline.start or (lasting and timeline.end - last < max(_LEAST_PATIENCE, 3 * pause)))
+    """A signal begins with failures in the window, and outlasts its last by a few of the pauses between them."""
+    now, earlier = hits[timeline.window :].sum(), first + np.flatnonzero(hits[first : timeline.window])
+    if now >= SEVERAL or not len(earlier):
+        return bool(now)
+    last = timeline.ends[earlier[-1]]
+    patience = max(_LEAST_PATIENCE, 3 * (last - timeline.starts[first]) / hits[earlier].sum())
+    if lasting:
+        return bool(now or timeline.end - last < patience)
+    # A stray failure long after a burst does not bring the burst back.
+    return bool(now and (timeline.start - last < patience or hits[earlier].sum() < SEVERAL))
 
 
 def _displaces(timeline: Timeline, row: _Row, first: int) -> bool:

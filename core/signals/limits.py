@@ -7,7 +7,7 @@ import numpy as np
 
 from ..text.inert import one_line
 from ..text.phrases import clock, number, span
-from .arrays import Floats, highest, quantile, ratio, steps
+from .arrays import Floats, Ints, highest, quantile, ratio, steps
 from .gauges import Gauge
 from .signal import Signal
 from .timeline import HOUR, MINUTE, Timeline
@@ -83,7 +83,7 @@ def _trend(timeline: Timeline, used: Floats, spread: Floats, count: Floats, seco
     """The rise a second over the last so many seconds, where each third rose from the one before; a step does not."""
     first = timeline.bucket(timeline.end - seconds)
     middles = (timeline.starts + timeline.widths / 2)[first:]
-    cuts = middles.searchsorted(timeline.starts[first] + timeline.widths[first:].sum() * np.arange(3) / 3)
+    cuts: Ints = middles.searchsorted(timeline.starts[first] + timeline.widths[first:].sum() * np.arange(3) / 3)
     weights = count[:, first:]
     size = np.add.reduceat(weights, cuts, axis=1)
     level = ratio(np.add.reduceat(np.nan_to_num(used[:, first:]) * weights, cuts, axis=1), size)
@@ -95,7 +95,7 @@ def _trend(timeline: Timeline, used: Floats, spread: Floats, count: Floats, seco
     rise = np.nansum(changes, axis=1)
     gradual = (np.fmax(highest(changes), highest(spread[:, first:])) <= 0.7 * rise) & (rise >= _LEAST_RISE)
     wobble = quantile(abs(np.diff(steps(used[:, timeline.hours :]), axis=1)), 0.5)
-    clear = ~(rises.min(axis=1) <= 2 * wobble / np.sqrt(np.maximum((weights > 0).sum(axis=1) / 3, 1)))
+    clear = ~(rises.min(axis=1) <= 3 * wobble / np.sqrt(np.maximum((weights > 0).sum(axis=1) / 3, 1)))
     return np.where(gradual & clear & (rises.min(axis=1) > 0), paces[:, -1].clip(None, 2 * paces[:, 0]), np.nan)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..text.inert import one_line
 from ..text.phrases import clock, number
-from .baseline import routine_excess
+from .baseline import on_other_days
 from .signal import Signal
 from .timeline import HOUR, MINUTE
 from .tracks import SEVERAL, Counts, Watch
@@ -35,7 +35,7 @@ def crash_loops(watch: Watch, crashes: Counts, *, spread: int = 1) -> Iterator[S
         # Capping each bucket keeps one earlier loop from passing for a habit.
         usual = np.minimum(hits[row], max(np.median(hits[row, known]) if seconds else 0, 1) * 3)[known].sum()
         usual /= max(seconds, 1)
-        expected = usual * timeline.widths[first:].sum() + routine_excess(timeline, hits[row], known)[-1] / 2
+        expected = usual * timeline.widths[first:].sum() + on_other_days(timeline, hits[row], known)[-1] / 2
         # Plain start-ups are normal for some programs, so they need a history in which they were not.
         unusual = lately[row] > 3 * expected + 3 * np.sqrt(expected) and (spread == 1 or seconds >= _SPAN)
         if unusual or np.isfinite(since[row]):

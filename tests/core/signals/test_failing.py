@@ -57,6 +57,14 @@ def test_a_burst_that_came_and_went_inside_one_window_is_reported():
     assert world.watch(0, 80 * M).times("failures") == [70 * M]
 
 
+def test_a_stray_failure_does_not_bring_back_a_burst_that_is_over():
+    world = World()
+    world.runs("app", 0, H, "." * 10)
+    world.runs("app", 10 * H, M, "x" * 8)
+    world.runs("app", 12 * H, M, "x")
+    assert world.watch(9 * H, 13 * H).alarms == {("app", "failures"): (10 * H + 10 * M, 10 * H + 20 * M)}
+
+
 def test_a_slow_ramp_is_caught_early_and_gets_clearly_worse():
     world = World()
     world.traffic("cart", 0, 30 * H, 15, lambda at: 0.005 + 0.4 * max(at - 26 * H, 0) / (4 * H))
