@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from .sql import insert, run, run_for
 
 CHUNK_WEIGHT = 4096
 """An event weighs 1, and 1 more for each `CHARACTERS_PER_WEIGHT` of its text."""
-CHARACTERS_PER_WEIGHT = 1024
+CHARACTERS_PER_WEIGHT = 512
 PAGE = 512
 """Lines that are compressed together. Reading one line costs a page."""
 
@@ -151,6 +151,8 @@ def _paged(name: str, size: int, body: Callable[[], dict[str, memoryview]]) -> L
         return packing.unpack_json(body()[f"{number}/{name}"])
 
     def read(rows: Ints) -> list[str | None]:
+        if np.array_equal(rows, np.arange(size)):
+            return list(chain.from_iterable(map(page, range(-(-size // PAGE)))))
         pages = {number: page(number) for number in set((rows // PAGE).tolist())}
         return [pages[row // PAGE][row % PAGE] for row in rows.tolist()]
 

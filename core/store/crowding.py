@@ -53,7 +53,8 @@ def _to_fold(cells: Cells, most: int) -> Mask:
     if len(group(cells.facet)[0]) <= allowed:
         return np.zeros(len(cells), np.bool_)
     fewest_first = np.sort(values_of)
-    noisy = values_of >= fewest_first[np.searchsorted(np.cumsum(fewest_first), allowed, "right")]
+    too_many = fewest_first[np.searchsorted(np.cumsum(fewest_first), allowed, "right")]
+    noisy = values_of >= min(too_many, fewest_first[-1] // 4)  # when all are much alike, none is spared
     return noisy[cells.entity] & ~_commonest(cells.facet, cells.count, allowed // 2)[cells.facet]
 
 

@@ -138,6 +138,8 @@ class Frame:
             if compare := COMPARISONS.get(rule.op):
                 return compare(numbers, wanted[0])
             return np.isin(numbers, wanted, invert=rule.op == "neq")
+        if rule.field == TEXT and LABEL + TEXT not in self.table.names:
+            return np.array(passing(rule, self.texts()))
         column = self.coded(rule.field)
         return np.array(passing(rule, column.values))[column.codes]
 

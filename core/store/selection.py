@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +40,7 @@ def as_number(text: str) -> float:
         return math.nan
 
 
-def passing(rule: Filter, values: list[str | None]) -> list[bool]:
+def passing(rule: Filter, values: Sequence[str | None]) -> list[bool]:
     """Whether each value passes. None, an event without the field, passes only `neq`."""
     wanted = wanted_values(rule)
     if rule.op == "contains":
