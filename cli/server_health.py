@@ -11,7 +11,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
 from ..blocks.references import api_errors
-from ..catalog.compile import deployment_name, fingerprint
+from ..catalog.compile import agent_deployment, fingerprint, trigger_deployment
 from ..catalog.errors import TriageError
 from ..catalog.schema import Catalog
 from ..core.text.masking import mask
@@ -20,7 +20,6 @@ from ..core.watch.project import Project
 from ..tasks.links import Links
 from ..tasks.shift import with_variable_cap
 from .connection import connect
-from .deployments import deployments_of
 
 
 @dataclass
@@ -41,19 +40,22 @@ def server_health(project: Project) -> ServerHealth:
         health.api = mask(connect())
         with api_errors(), get_client(sync_client=True) as client:
             health.project = with_variable_cap(project)
-            deployed = {each.name: each for each in deployments_of(client, catalog.name)}
-            health.paused = [each.name for each in catalog.triggers if _is_paused(deployed, catalog, each.name)]
-            health.problems += _deployment_problems(deployed, catalog)
-            if deployed:
+            triggers = {each.name: _find(client, trigger_deployment(catalog, each.name)) for each in catalog.triggers}
+            agents = {
+                each.name: _find(client, agent_deployment(catalog, each.name)) for each in catalog.handoff_targets()
+            }
+            health.paused = [name for name, deployment in triggers.items() if deployment and _is_paused(deployment)]
+            health.problems += _deployment_problems([*triggers.items(), *agents.items()], catalog)
+            if any(triggers.values()):
                 health.overview = Links.absolute(project).overview()
                 _check_pool(client, catalog.work_pool, health)
     except TriageError as error:
-        text, fix = split_advice(str(error))
+        text, fix = _split_advice(str(error))
         health.problems.append(Problem("server", text, fix))
     return health
 
 
-def split_advice(message: str) -> tuple[str, str]:
+def _split_advice(message: str) -> tuple[str, str]:
     """Our errors read `what is wrong; what to do`."""
     for separator in ("; ", ": "):
         text, found, fix = message.rpartition(separator)
@@ -62,17 +64,23 @@ def split_advice(message: str) -> tuple[str, str]:
     return message, "see the server's log"
 
 
-def _is_paused(deployed: dict[str, DeploymentResponse], catalog: Catalog, trigger: str) -> bool:
-    deployment = deployed.get(deployment_name(catalog.name, trigger))
-    return deployment is not None and (deployment.paused or not any(each.active for each in deployment.schedules))
+def _find(client: SyncPrefectClient, name: str) -> DeploymentResponse | None:
+    try:
+        return client.read_deployment_by_name(name)
+    except ObjectNotFound:
+        return None
 
 
-def _deployment_problems(deployed: dict[str, DeploymentResponse], catalog: Catalog) -> Iterator[Problem]:
-    names = [each.name for each in (*catalog.triggers, *catalog.handoff_targets())]
-    if missing := [name for name in names if deployment_name(catalog.name, name) not in deployed]:
+def _is_paused(deployment: DeploymentResponse) -> bool:
+    return deployment.paused or not any(schedule.active for schedule in deployment.schedules)
+
+
+def _deployment_problems(wanted: list[tuple[str, DeploymentResponse | None]], catalog: Catalog) -> Iterator[Problem]:
+    version = fingerprint(catalog)
+    if missing := [name for name, deployment in wanted if deployment is None]:
         yield Problem("not_deployed", f"the Prefect server has no deployment for {', '.join(missing)}", DEPLOY)
-    elif any(each.version != fingerprint(catalog) for each in deployed.values()):
-        yield Problem("not_deployed", "the catalog's deployments have changed since the last deploy", DEPLOY)
+    elif any(deployment and deployment.version != version for _, deployment in wanted):
+        yield Problem("not_deployed", "the catalog's triggers or handoffs have changed since the last deploy", DEPLOY)
 
 
 def _check_pool(client: SyncPrefectClient, name: str, health: ServerHealth) -> None:

@@ -95,9 +95,9 @@ class Thread:
         return finding.headline if repeats else finding.summary
 
     def shortened(self, most: int) -> tuple[list[Step], int]:
-        """The first step, the leading one and the latest, and how many that leaves out."""
-        kept = {self.steps[0].run.id, self.leading.run.id, *(step.run.id for step in self.steps[2 - most :])}
-        steps = [step for step in self.steps if step.run.id in kept or len(self.steps) <= most]
+        """The first chain, the leading step and the latest, and how many that leaves out."""
+        kept = {step.run.id for step in (*self.steps[:2], self.leading, *self.steps[2 - most :])}
+        steps = [step for step in self.steps if step.run.id in kept]
         return steps, len(self.steps) - len(steps)
 
 
