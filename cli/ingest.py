@@ -56,7 +56,7 @@ def ingest(
 
 
 def rejected(source: str | None = None, /, *, limit: int = 50, common: Common = COMMON) -> None:
-    """Show the lines that could not be read, newest first.
+    """Show the lines that could not be read, the latest last.
 
     Parameters
     ----------

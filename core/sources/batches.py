@@ -11,7 +11,6 @@ from ..store.event import Batch, Rejection
 from ..text.masking import mask_all
 from .connector import ID, LABELS, TEXT, TIME, Connector, Record
 from .fields import column, texts_of
-from .formatted import Formatted
 from .labels import Problems, label_column, number_column, quoted
 from .limits import OPEN_LABELS
 from .times import TimeReader
@@ -59,7 +58,7 @@ def _times(config: Connector, records: Sequence[Record], now: float) -> tuple[li
     """Only a source that names no time field, and a record that brings no time of its own, takes `now`."""
     path = config.event_time_field
     values = column(records, path) if path else [record.get(TIME, now) for record in records]
-    reader = TimeReader(config.timezone, config.time_format if isinstance(config, Formatted) else None, now)
+    reader = TimeReader(config.timezone, config.time_format, now)
     times = reader.read_all(values) or []
     problems: Problems = {}
     for row, value in enumerate(() if times else values):

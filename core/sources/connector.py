@@ -10,8 +10,6 @@ from typing import Any, ClassVar, Self, cast
 
 from pydantic import model_validator
 
-from ...catalog.durations import HOUR
-from ...catalog.fields import Duration
 from ...catalog.references import Resolver
 from ...catalog.sources import Source, SourceConfig
 from ..store.event import Rejection
@@ -20,8 +18,9 @@ Record = dict[str, Any]
 Entry = tuple[int, Record] | Rejection
 """A record with its line number, or a line that could not become one."""
 
-TIME, TEXT, ID, LABELS = "_time", "_text", "_id", "_labels"
+TIME, TEXT, ID, LABELS = "triage:time", "triage:text", "triage:id", "triage:labels"
 """Keys by which a connector gives a record its default time, text and id, and labels beyond the declared ones."""
+FILE = "triage:file"
 
 
 class Connector(SourceConfig):
@@ -29,10 +28,15 @@ class Connector(SourceConfig):
 
     details: ClassVar[tuple[str, ...]] = ()
     """Fields that are kept with an event but never counted, such as ids."""
+    example: ClassVar[Mapping[str, object]] = {}
+    """The `config` that `init --source` writes for a connector from another package."""
     any_format: ClassVar[bool] = False
     """It takes every `format`, not only its own system's JSON."""
     remembers: ClassVar[bool] = False
     """`unpack` keeps notes in `memory` from one delivery to the next."""
+
+    time_format: str | None = None
+    """A `strptime` layout such as `%d/%m/%Y %H:%M`, for times that cannot be read without one."""
 
     @model_validator(mode="after")
     def _format_applies(self) -> Self:
@@ -48,11 +52,18 @@ class Connector(SourceConfig):
         """Its events bring no time of their own."""
         return False
 
-    def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
-        """Whether a post proves its sender by itself, without the ingest token."""
+    def takes_signatures(self) -> bool:
+        """Whether a post may prove its sender by itself, without the ingest token."""
         return False
 
-    def delivery_key(self, headers: Mapping[str, str]) -> str | None:
+    def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
+        return False
+
+    def content(self, body: bytes) -> bytes:
+        """A post's body, out of any envelope that its sender puts it in."""
+        return body
+
+    def delivery_key(self, headers: Mapping[str, str], body: bytes) -> str | None:
         """What a repeat of this post would have in common with it."""
         return headers.get("idempotency-key")
 
@@ -63,8 +74,6 @@ class Pull:
 
     cursor: Any
     """The last stored page's cursor; None the first time."""
-    since: float
-    """Where a first reading starts: `backfill` ago."""
     now: float
     poll: int | None
     resolve: Resolver
@@ -83,9 +92,6 @@ class Page:
 
 class PulledConnector(Connector):
     """A source that each tick reads before it looks."""
-
-    backfill: Duration = 24 * HOUR
-    """How far back the first reading goes, where the system keeps history."""
 
     def pull(self, pull: Pull) -> Iterator[Page]:
         """Everything after `pull.cursor`, oldest first. Raises SourceError when the system cannot be read."""

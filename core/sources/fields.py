@@ -1,5 +1,6 @@
 """Reading one field from many records at once, as text or as a number."""
 
+import hashlib
 import math
 import re
 from collections.abc import Sequence
@@ -47,6 +48,15 @@ def text_of(value: object) -> str | None:
     if isinstance(value, dict | list):
         return orjson.dumps(value, default=str).decode()
     return as_text(value)
+
+
+def digest(*parts: object) -> str:
+    """A short id for any JSON values, whatever the order of their keys."""
+    return hashlib.blake2b(orjson.dumps(parts, str, orjson.OPT_SORT_KEYS), digest_size=12).hexdigest()
+
+
+def first_of(record: Record, *keys: str) -> Any:
+    return next((value for key in keys if (value := record.get(key))), None)
 
 
 def texts_of(values: list[Any]) -> list[str | None]:

@@ -5,15 +5,17 @@ from typing import ClassVar, Self
 from pydantic import field_validator, model_validator
 
 from ...catalog.sources import Label
-from .connector import Connector
+from .connector import FILE, Connector
 
+FILE_LABEL, _LEVEL = Label(name="file", field=FILE), Label(name="level")
 FORMAT_LABELS: dict[str | None, tuple[Label, ...]] = {
-    "access": (Label(name="status"), Label(name="method"), Label(name="path")),
-    "docker": (Label(name="level"), Label(name="stream")),
-    "journald": (Label(name="unit", primary=True), Label(name="host"), Label(name="level")),
-    "logfmt": (Label(name="level"),),
-    "text": (Label(name="level"),),
+    "access": (FILE_LABEL, Label(name="status"), Label(name="method"), Label(name="path")),
+    "docker": (FILE_LABEL, _LEVEL, Label(name="stream")),
+    "journald": (Label(name="unit"), Label(name="host"), _LEVEL),
+    "logfmt": (FILE_LABEL, _LEVEL),
+    "text": (FILE_LABEL, _LEVEL),
 }
+"""The first names the entity, unless the catalog declares a label of its own."""
 
 
 class Formatted(Connector):
@@ -21,8 +23,6 @@ class Formatted(Connector):
 
     pattern: str | None = None
     """With `format: text`: a regular expression for an event's first line. Its named groups are the fields."""
-    time_format: str | None = None
-    """A `strptime` layout such as `%d/%m/%Y %H:%M`, for times that cannot be read without one."""
 
     @field_validator("pattern")
     @classmethod
@@ -44,7 +44,4 @@ class Formatted(Connector):
     def all_labels(self) -> list[Label]:
         labels = super().all_labels()
         taken = {label.name for label in labels}
-        extra = [label for label in FORMAT_LABELS.get(self.format, ()) if label.name not in taken]
-        if any(label.type == "string" for label in self.labels):
-            extra = [label.model_copy(update={"primary": False}) for label in extra]
-        return [*labels, *extra]
+        return [*labels, *(label for label in FORMAT_LABELS.get(self.format, ()) if label.name not in taken)]

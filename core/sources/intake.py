@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import orjson
-
 from ...catalog.errors import InputError
 from ...catalog.sources import Source
 from ..store.event import CursorMove, Rejection
-from ..text.masking import mask
+from ..text.masking import mask_all
 from .batches import build_batch
 from .connector import Entry, Record, connector_of
-from .limits import KEPT_CHARS, MB
+from .cursors import decode_cursor, encode_cursor
+from .limits import MB, QUOTED_CHARS
 from .lines import Line, open_input, read_lines
 from .reading import format_of, read_entries, unpacked
+from .reloading import Reload
 
 if TYPE_CHECKING:
     from ..store.events import EventStore
@@ -39,8 +39,8 @@ class Receipt:
 class Intake:
     """Turns entries into events and stores them, keeping count."""
 
-    def __init__(self, source: Source, events: "EventStore", now: float) -> None:
-        self.source, self.events, self.now = source, events, now
+    def __init__(self, source: Source, events: "EventStore", now: float, reload: Reload | None = None) -> None:
+        self.source, self.events, self.now, self._reload = source, events, now, reload
         self.receipt = Receipt()
 
     def store(self, entries: Iterable[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
@@ -49,16 +49,17 @@ class Intake:
         read = [entry for entry in entries if not isinstance(entry, Rejection)]
         built = build_batch(connector_of(self.source), [n for n, _ in read], [record for _, record in read], self.now)
         unread = [entry for entry in entries if isinstance(entry, Rejection)] if len(read) < len(entries) else []
-        rejections = [_masked(entry) for entry in sorted(unread + built.rejections, key=lambda entry: entry.line)]
+        rejections = _masked(sorted(unread + built.rejections, key=lambda entry: entry.line))
         # A delivery of which nothing could be read must not count as seen: it will come again, once that is fixed.
         key = key if built.batch else None
+        batch = self._reload.without_stored(built.batch, key) if self._reload else built.batch
         appended = self.events.append(
-            self.source.name, built.batch, now=self.now, delivery_key=key, rejections=rejections, cursor=cursor
+            self.source.name, batch, now=self.now, delivery_key=key, rejections=rejections, cursor=cursor
         )
         if appended.stale:
             return False
         self.receipt.accepted += appended.accepted
-        self.receipt.duplicates += appended.duplicates
+        self.receipt.duplicates += appended.duplicates + len(built.batch) - len(batch)
         self.receipt.rejected += len(rejections)
         problems = sorted([(entry.line, entry.reason) for entry in rejections] + built.gaps)
         self.receipt.errors += [
@@ -67,9 +68,10 @@ class Intake:
         return True
 
 
-def _masked(rejection: Rejection) -> Rejection:
-    reason, text = (mask(part[: 2 * KEPT_CHARS]).replace("\0", "\ufffd") for part in (rejection.reason, rejection.text))
-    return Rejection(rejection.line, reason[:300], text[:KEPT_CHARS])
+def _masked(rejections: list[Rejection]) -> list[Rejection]:
+    reasons = mask_all([each.reason[:QUOTED_CHARS] for each in rejections])
+    texts = mask_all([each.text[:QUOTED_CHARS] for each in rejections])
+    return [Rejection(each.line, why[:300], text) for each, why, text in zip(rejections, reasons, texts, strict=True)]
 
 
 class _Fingerprint:
@@ -88,7 +90,7 @@ class _Fingerprint:
 def load_file(
     source: Source, path: Path, events: "EventStore", *, now: float, progress: Callable[[int], None] | None = None
 ) -> Receipt:
-    """Each chunk is known by all the content up to its end, so a load that is repeated or resumed stores nothing twice."""
+    """A chunk is known by all the content up to its end, so a repeated or resumed load stores nothing twice."""
     config, fingerprint = connector_of(source), _Fingerprint()
     # The same line piped in again later is a new event, if its arrival is all the time it has.
     repeatable = str(path) == "-" and config.is_stamped_on_arrival()
@@ -101,7 +103,8 @@ def load_file(
 
         entries = read_entries(config, format_of(config, path.name), fingerprint.over(read_lines(stream)), {})
         try:
-            return _deliver(Intake(source, events, now), entries, key, lambda: fingerprint.size)
+            reload = Reload(source.name, path, events, now) if path.is_file() else None
+            return _deliver(Intake(source, events, now, reload), entries, key, lambda: fingerprint.size)
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
 
@@ -120,12 +123,12 @@ def _deliver(
 ) -> Receipt:
     config = connector_of(intake.source)
     before = intake.events.states.get(intake.source.name).cursor if config.remembers else None
-    memory: Record = orjson.loads(before or "{}")
+    memory: Record = decode_cursor(intake.source, before) or {}
     for index, (chunk, is_last) in enumerate(_chunks(unpacked(config, entries, memory), size)):
         chunk_key = (stem := key()) and f"{stem}:{index}"
-        after = orjson.dumps(memory).decode()
-        move = CursorMove(before, after) if is_last and after != (before or "{}") else None
-        if not (move and intake.store(chunk, key=chunk_key, cursor=move)):
+        after = encode_cursor(intake.source, memory) if memory and is_last else before
+        # If another delivery changed the memory first, the events still count: their ids keep them from doubling.
+        if not (after and after != before and intake.store(chunk, key=chunk_key, cursor=CursorMove(before, after))):
             intake.store(chunk, key=chunk_key)
         if not is_last and index == 0 and len(chunk) == CHUNK_EVENTS and all(type(e) is Rejection for e in chunk):
             raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from ...catalog.sources import Label
 from ..text.masking import MASK, is_secret_name, mask_all
 from .fields import number_of, texts_of
-from .limits import KEPT_CHARS, LABEL_CHARS
+from .limits import LABEL_CHARS, QUOTED_CHARS
 from .patterns import TimedPattern
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _WHOLE_FLOAT = re.compile(r"(\d{3,})\.0+")  # a spreadsheet's 500.0, but not ver
 
 def quoted(value: object) -> str:
     """A value for a message."""
-    return repr(mask_all([str(value)[:KEPT_CHARS]])[0][:60])
+    return repr(mask_all([str(value)[:QUOTED_CHARS]])[0][:60])
 
 
 def hidden_if_secret(path: str, texts: list[str | None]) -> list[str | None]:
@@ -82,4 +82,4 @@ def _rewriter(label: Label) -> Callable[[str], str]:
 def _tidy(text: str) -> str | None:
     if text.endswith("0") and "." in text and (whole := _WHOLE_FLOAT.fullmatch(text)):
         return whole[1]
-    return text[:LABEL_CHARS].replace("\0", "\ufffd") or None
+    return text[:LABEL_CHARS].replace("\xa0", " ").replace("\0", "\ufffd") or None

@@ -6,8 +6,8 @@ LINE_BYTES = 16 * MB
 BODY_BYTES = 32 * MB
 """A post, before and after decompression; also one JSON document that spans lines, and a pulled reply."""
 BODY_LINES = 1_000_000
-JSON_CONTAINERS = 1_000_000
-"""Objects and arrays in one JSON value: each costs far more memory than its two bytes."""
+JSON_VALUES, JSON_CONTAINERS = 3_000_000, 1_000_000
+"""In one JSON document, by its commas and brackets: each costs far more memory than its two bytes."""
 JSON_DEPTH = 254
 """The deepest that orjson writes."""
 
@@ -15,8 +15,8 @@ AHEAD_S = 3600
 LABEL_CHARS = 256
 OPEN_LABELS = 64
 """Label names in one batch that the catalog does not declare."""
-KEPT_CHARS = 8192
-"""Of a rejected line."""
+QUOTED_CHARS = 4096
+"""Of a rejected line or value, before it is masked and then cut shorter."""
 
 PATTERN_S = 0.1
 """For a catalog's regular expression on one value."""

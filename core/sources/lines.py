@@ -11,7 +11,7 @@ from typing import Protocol
 
 from ...catalog.errors import InputError
 from ..store.event import Rejection
-from .limits import BODY_BYTES, KEPT_CHARS, LINE_BYTES, MB
+from .limits import BODY_BYTES, LINE_BYTES, MB, QUOTED_CHARS
 
 Line = tuple[int, bytes]
 GZIP_MAGIC = b"\x1f\x8b"
@@ -23,7 +23,7 @@ class Readable(Protocol):
 
 
 def refused(number: int, reason: str, line: bytes) -> Rejection:
-    return Rejection(number, reason, line[: 2 * KEPT_CHARS].decode(errors="replace"))
+    return Rejection(number, reason, line[:QUOTED_CHARS].decode(errors="replace"))
 
 
 def too_long(number: int, line: bytes) -> Rejection:

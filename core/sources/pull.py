@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import orjson
-
 from ...catalog.errors import SourceError, StoreError, TriageError
 from ...catalog.references import Reference, Resolver
 from ...catalog.schema import Catalog
@@ -17,6 +15,7 @@ from ..text.masking import MASK, mask
 from ..text.phrases import counted
 from .batches import build_batch
 from .connector import Entry, Page, Pull, PulledConnector
+from .cursors import decode_cursor, encode_cursor
 from .intake import CHUNK_EVENTS, Intake
 from .reading import MISSHAPEN, describe_misshapen
 
@@ -67,15 +66,13 @@ def probe(source: Source, catalog: Catalog, resolve: Resolver, now: float) -> st
 class _Reader:
     def __init__(self, source: Source, catalog: Catalog, resolve: Resolver, now: float) -> None:
         assert isinstance(source.config, PulledConnector)
-        self.config, self._poll, self._folder = source.config, source.poll, catalog.folder
+        self.config, self._source, self._folder = source.config, source, catalog.folder
         self._resolve, self._now = resolve, now
         self._secrets: list[str] = []
 
     def pages(self, cursor: str | None) -> Iterator[Page]:
-        since = self._now - self.config.backfill
-        return self.config.pull(
-            Pull(cursor and orjson.loads(cursor), since, self._now, self._poll, self._noting, self._folder)
-        )
+        position = decode_cursor(self._source, cursor)
+        return self.config.pull(Pull(position, self._now, self._source.poll, self._noting, self._folder))
 
     def _noting(self, reference: Reference) -> str:
         value = self._resolve(reference)
@@ -106,7 +103,7 @@ def _read_to_end(reader: _Reader, intake: Intake) -> None:
         for page in reader.pages(cursor):
             if time.monotonic() > deadline:
                 raise SourceError("still catching up on a backlog; the next tick goes on from here")
-            entries, after = list(_entries(page)), orjson.dumps(page.cursor).decode()
+            entries, after = list(_entries(page)), encode_cursor(intake.source, page.cursor)
             if (entries or after != cursor) and not intake.store(entries, cursor=CursorMove(cursor, after)):
                 break
             cursor = after

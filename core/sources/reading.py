@@ -14,7 +14,7 @@ from .formatted import Formatted
 from .lines import Line
 from .wording import as_json, template_fields
 
-TIME_NAMES = ("@timestamp", "timestamp", "ts", "time")
+TIME_NAMES = ("@timestamp", "timestamp", "ts", "time", "created_at")
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 """What code raises on JSON that is not of the shape it expects."""
 
@@ -27,6 +27,7 @@ def format_of(config: Connector, file_name: str) -> str:
 
 def read_entries(config: Connector, format: str, lines: Iterator[Line], state: Record) -> Iterator[Entry]:
     """`state` is what a format needs in order to read on from the middle of a file."""
+    from_start, state["begun"] = "begun" not in state, True
     match format:
         case "csv":
             return read_csv(lines, _fields_read(config), config.event_time_field, state)
@@ -35,23 +36,28 @@ def read_entries(config: Connector, format: str, lines: Iterator[Line], state: R
         case "access":
             return each_line(lines, access)
         case "docker":
-            return read_docker(read_json(lines))
+            return read_docker(read_json(lines, from_start=from_start))
         case "journald":
-            return read_journald(read_json(lines))
+            return read_journald(read_json(lines, from_start=from_start))
         case "text":
             pattern = config.pattern if isinstance(config, Formatted) else None
             return with_usual_time(config, read_text(lines, pattern, state))
         case _:
-            return read_json(lines)
+            return read_json(lines, from_start=from_start)
 
 
 def with_usual_time(config: Connector, entries: Iterator[Entry]) -> Iterator[Entry]:
     """Where the catalog names no time field, a log's is taken from the names that logs give it."""
     for entry in entries:
-        if config.event_time_field is None and not isinstance(entry, Rejection) and TIME not in (record := entry[1]):
-            if name := next((name for name in TIME_NAMES if name in record), None):
-                record[TIME] = record.pop(name)
+        if config.event_time_field is None and not isinstance(entry, Rejection):
+            take_usual_time(entry[1])
         yield entry
+
+
+def take_usual_time(record: Record) -> Record:
+    if TIME not in record and (name := next((name for name in TIME_NAMES if name in record), None)):
+        record[TIME] = record.pop(name)
+    return record
 
 
 def unpacked(config: Connector, entries: Iterator[Entry], memory: Record) -> Iterator[Entry]:

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "prefect_triage.connectors"
 BUILT_IN = {
+    "alertmanager": "Alertmanager",
+    "file": "File",
+    "github": "GitHub",
+    "http_poll": "HttpPoll",
+    "kubernetes": "Kubernetes",
+    "loki": "Loki",
     "otlp": "Otlp",
+    "postgres": "Postgres",
+    "prefect": "Prefect",
+    "prometheus": "Prometheus",
+    "prometheus_alerts": "PrometheusAlerts",
     "webhook": "Webhook",
 }
 

@@ -55,7 +55,9 @@ class TimeReader:
         return at
 
 
-def _from_epoch(value: float) -> float:
+def _from_epoch(value: float) -> float | None:
+    if abs(value) > 1e20:
+        return None
     if value < 1e11:
         return round(float(value), 6)
     if value < 1e14:

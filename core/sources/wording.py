@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from .connector import ID, LABELS, TEXT, TIME, Record
+from .connector import FILE, ID, LABELS, TEXT, TIME, Record
 from .fields import column, texts_of
 from .labels import hidden_if_secret
 
@@ -20,14 +20,14 @@ def template_fields(template: str) -> list[str]:
 
 
 def as_json(record: Record, without: str | None = None) -> str:
-    shown = {key: value for key, value in record.items() if key not in (without, TIME, ID, LABELS)}
+    shown = {key: value for key, value in record.items() if key not in (without, TIME, ID, LABELS, FILE)}
     return orjson.dumps(shown, default=str).decode()
 
 
 def plain_texts(records: Sequence[Record], time_field: str | None) -> list[str]:
     """The time is left out, since it is shown beside the line. Takes it out of the records too, which is quicker."""
     texts = texts_of(column(records, TEXT))
-    if any(texts):
+    if any(texts) or ID in records[0] or FILE in records[0]:
         return [text or as_json(record, time_field) for text, record in zip(texts, records, strict=True)]
     for record in records:
         record.pop(time_field or TIME, None)

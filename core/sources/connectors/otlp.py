@@ -1,12 +1,14 @@
 """OpenTelemetry logs, metrics and traces, in OTLP's JSON encoding."""
 
-from collections.abc import Iterator
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from ....catalog.fields import as_text
 from ....catalog.sources import Label
 from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
-from ..fields import text_of
+from ..fields import digest, text_of
 
 _KINDS = dict(enumerate((None, "internal", "server", "client", "producer", "consumer")))
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
@@ -31,6 +33,10 @@ class Otlp(Connector):
     open_labels: ClassVar[bool] = True
     details: ClassVar[tuple[str, ...]] = ("trace_id", "span_id", "parent_id")
     remembers: ClassVar[bool] = True
+
+    def delivery_key(self, headers: Mapping[str, str], body: bytes) -> str | None:
+        """Exporters retry with the same bytes and no key, and times in nanoseconds make no two exports alike."""
+        return super().delivery_key(headers, body) or hashlib.sha256(body).hexdigest()
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
         if payload and not payload.keys() & {"resourceSpans", "resourceLogs", "resourceMetrics"}:
@@ -69,15 +75,21 @@ def _value(wrapped: Record) -> Any:
     return None
 
 
+def _whole(holder: Record, key: str) -> int:
+    if not 0 <= (number := int(holder.get(key) or 0)) < 2**64:
+        raise ValueError(f"{key} is out of range")
+    return number
+
+
 def _exception(attributes: Record) -> str:
     return ": ".join(str(part) for key in ("exception.type", "exception.message") if (part := attributes.get(key)))
 
 
 def _span(origin: Record, span: Record) -> Record:
-    start = int(span.get("startTimeUnixNano") or 0)
-    duration_ms = round(max(int(span.get("endTimeUnixNano") or 0) - start, 0) / 1e6, 3)
-    name, kind, status = span.get("name", "span"), span.get("kind"), span.get("status")
-    failed = bool(status) and status.get("code") in _FAILED
+    start = _whole(span, "startTimeUnixNano")
+    duration_ms = round(max(_whole(span, "endTimeUnixNano") - start, 0) / 1e6, 3)
+    name, kind, status = span.get("name", "span"), span.get("kind"), span.get("status") or Record()
+    failed = status.get("code") in _FAILED
     text = f"{name} took {duration_ms:.1f}ms"
     if failed:
         thrown = (_exception(_attributes(event)) for event in span.get("events") or ())
@@ -114,7 +126,7 @@ def _log(origin: Record, log: Record) -> Record:
         "body": body,
         "level": level,
         "trace_id": (log.get("traceId") or "").lower(),
-        TIME: int(log.get("timeUnixNano") or 0) or int(log.get("observedTimeUnixNano") or 0),
+        TIME: _whole(log, "timeUnixNano") or _whole(log, "observedTimeUnixNano"),
         TEXT: f"{message}\n{thrown}".strip(),
     }
 
@@ -127,12 +139,12 @@ def _points(origin: Record, metric: Record, memory: Record) -> Iterator[Record]:
     name, unit = metric["name"], metric.get("unit", "")
     cumulative = kind == "summary" or data.get("aggregationTemporality") in _CUMULATIVE
     for point in data.get("dataPoints") or ():
-        attributes, at = _attributes(point), int(point.get("timeUnixNano") or 0)
+        attributes, at = _attributes(point), _whole(point, "timeUnixNano")
         amount = point.get("asDouble", point.get("asInt", point.get("sum")))
-        if amount is None:
+        if amount is None or not math.isfinite(float(amount)):
             continue
-        series = _series_id(origin["resource"], name, attributes)
-        start, total, count = int(point.get("startTimeUnixNano") or 0), float(amount), int(point.get("count") or 0)
+        series = digest(origin["resource"], name, attributes)
+        start, total, count = _whole(point, "startTimeUnixNano"), float(amount), _whole(point, "count")
         is_level = kind == "gauge" or (kind == "sum" and not data.get("isMonotonic"))
         if cumulative and not is_level:
             start, total, count = _since_last(memory, series, start, at, total, count)
@@ -154,13 +166,6 @@ def _points(origin: Record, metric: Record, memory: Record) -> Iterator[Record]:
                 TIME: at,
                 TEXT: f"{name} {as_text(round(value, 6))}{'' if unit == '1' else unit}{suffix} {shown}".strip(),
             }
-
-
-def _series_id(resource: Record, name: str, attributes: Record) -> str:
-    from hashlib import blake2b
-
-    spelled = text_of([sorted(resource.items()), name, sorted(attributes.items())]) or ""
-    return blake2b(spelled.encode(), digest_size=8).hexdigest()
 
 
 def _since_last(memory: Record, series: str, start: int, at: int, total: float, count: int) -> tuple[int, float, int]:

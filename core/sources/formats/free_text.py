@@ -12,9 +12,10 @@ from .stack_traces import Open, by_shape, joined, level_of
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _LEADING_TIME = re.compile(
+    r"(\[?[A-Za-z]{3,8}\]?[ :|-]{1,6}(?=\[?\d{4}[-/])|\d+:[A-Z] )?"  # a level may come first; Redis puts its process
     rf"\[?(\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[-+]\d\d:?\d\d\b| UTC\b)?"
     rf"|\d\d/[A-Z][a-z]{{2}}/\d{{4}}[: ]{_CLOCK}(?: [-+]\d{{4}})?"
-    rf"|\d\d?[-/.]\w{{1,3}}[-/.]\d{{4}} {_CLOCK}"
+    rf"|\d\d?[-/. ]\w{{1,3}}[-/. ]\d{{4}} {_CLOCK}"
     rf"|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +\d\d? {_CLOCK} \d{{4}}"
     rf"|[A-Z][a-z]{{2}} +\d\d? {_CLOCK})\]?[ :|-]*"
 )
@@ -30,7 +31,7 @@ def _by_leading_time(lines: Iterator[Line], state: Record) -> Iterator[Entry]:
 
     def parse(line: str) -> Record:
         if stamp := _LEADING_TIME.match(line):
-            state["time"], line = stamp[1], line[stamp.end() :] or line
+            state["time"], line = stamp[2], (stamp[1] or "") + line[stamp.end() :] or line
         record: Record = {"message": line, "level": level_of(line), "stamped": bool(stamp), TEXT: line}
         if "time" in state:
             record["time"] = record[TIME] = state["time"]

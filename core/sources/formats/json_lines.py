@@ -10,18 +10,19 @@ import orjson
 
 from ....catalog.errors import InputError, LimitError
 from ..connector import Entry
-from ..limits import BODY_BYTES, BODY_LINES, JSON_CONTAINERS, JSON_DEPTH, LINE_BYTES, MB
+from ..limits import BODY_BYTES, BODY_LINES, JSON_CONTAINERS, JSON_DEPTH, JSON_VALUES, LINE_BYTES, MB
 from ..lines import Line, refused, too_long
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+_TOO_MANY = f"over the limit of {JSON_VALUES:,} values or {JSON_CONTAINERS:,} objects; send one event a line"
 _TOO_DEEP = f"nested deeper than the limit of {JSON_DEPTH} levels"
 
 
 def parse_json(data: bytes) -> Any:
     """Raises ValueError."""
     containers = data.count(b"{") + data.count(b"[") if len(data) > 2 * JSON_DEPTH else 0
-    if containers > JSON_CONTAINERS:
-        raise ValueError(f"more than the limit of {JSON_CONTAINERS:,} objects and arrays; send one event a line")
+    if containers > JSON_CONTAINERS or (len(data) > JSON_VALUES and data.count(b",") > JSON_VALUES):
+        raise ValueError(_TOO_MANY)
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -47,13 +48,18 @@ def _as_python_writes_it(data: bytes, error: orjson.JSONDecodeError) -> Any:
         ) from None
 
 
-def read_json(lines: Iterator[Line]) -> Iterator[Entry]:
+def read_json(lines: Iterator[Line], *, from_start: bool = True) -> Iterator[Entry]:
     """Where the input is one line that holds an array, an item's position stands for its line."""
     head = list(islice(lines, 2))
-    alone = len(head) == 1
-    lines = _documents(chain(head, lines)) if _spans_lines(head) else chain(head, lines)
+    alone = from_start and len(head) == 1
+    if from_start and _spans_lines(head):
+        lines = _documents(chain(head, lines))
+    elif alone and head[0][1].startswith(b"[") and len(head[0][1]) > 4 * MB:  # whole, it would take 12 times its size
+        lines = enumerate((item for _, item in _documents(iter(head))), 1)
+    else:
+        lines = chain(head, lines)
     for number, line in lines:
-        if len(line) > LINE_BYTES and not (alone and len(line) <= BODY_BYTES and line.startswith(b"[")):
+        if len(line) > LINE_BYTES:
             yield too_long(number, line)
             continue
         try:
@@ -75,10 +81,10 @@ def _spans_lines(head: list[Line]) -> bool:
     if len(head) < 2:
         return False
     first, second = head[0][1].strip(), head[1][1].rstrip()
-    if first in (b"{", b"["):
-        return True
     starts_its_own = second.startswith(b"{") and second.endswith(b"}") and not first.startswith(b"[")
-    return first.startswith((b"{", b"[{")) and first.endswith((b",", b"{", b"[")) and not starts_its_own
+    return (
+        (first == b"[" or first.startswith((b"{", b"[{"))) and first.endswith((b",", b"{", b"[")) and not starts_its_own
+    )
 
 
 def _documents(lines: Iterator[Line]) -> Iterator[Line]:
@@ -87,14 +93,14 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
     data = bytearray()
     for number, line in lines:
         numbers.append(number)
-        data += line + b"\n"
-        if len(data) > BODY_BYTES or len(numbers) > BODY_LINES:
+        data += line.strip() + b"\n"
+        if len(data) > BODY_BYTES + 1 or len(numbers) > BODY_LINES:
             raise LimitError(
-                f"JSON that spans lines is limited to {BODY_BYTES // MB} MB and {BODY_LINES:,} lines; "
+                f"one JSON document is limited to {BODY_BYTES // MB} MB and {BODY_LINES:,} lines; "
                 "write one object a line, as `jq -c` does"
             )
-    if data.count(b"{") + data.count(b"[") > JSON_CONTAINERS:
-        raise LimitError(f"JSON that spans lines is limited to {JSON_CONTAINERS:,} objects and arrays")
+    if data.count(b"{") + data.count(b"[") > JSON_CONTAINERS or data.count(b",") > JSON_VALUES:
+        raise LimitError(_TOO_MANY)
     text, decoder = data.decode(errors="surrogateescape"), json.JSONDecoder()
     found: list[Line] = []
     position = row = open_arrays = 0
@@ -110,6 +116,8 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
             raise InputError(f"line {numbers[min(error.lineno, len(numbers)) - 1]}: not JSON: {error.msg}") from None
         except (RecursionError, ValueError):
             raise LimitError(f"line {numbers[row]}: {_TOO_DEEP}, or a number too long to read") from None
+        if len(found) == BODY_LINES:
+            raise LimitError(_TOO_MANY)
         found.append((numbers[row], text[start:position].encode(errors="surrogateescape")))
         row += text.count("\n", start, position)
     if open_arrays:

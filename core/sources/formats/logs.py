@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from ...text.masking import without_colours
 from ..connector import TEXT, TIME, Entry, Record
 from ..limits import LINE_BYTES
 from ..lines import Line, refused, too_long
@@ -14,8 +15,8 @@ _ESCAPED = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
 
 _QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _ACCESS = re.compile(
-    rf"\s*+(?:(\S++) )??([^\s,]++(?:, [^\s,]++)*+) \S++ ([^\[]{{1,200}}?) \[([^\]]{{1,60}})\] {_QUOTED} (\d{{3}}) (\d++|-)"
-    rf"(?: {_QUOTED} {_QUOTED})?(.*)"
+    rf"\s*+(?:(\S++) )??([^\s,]++(?:, [^\s,]++)*+) \S++ ([^\[]{{1,200}}?) \[([^\]]{{1,60}})\] {_QUOTED} "
+    rf"(\d{{3}}) (\d++|-)(?: {_QUOTED} {_QUOTED})?(.*)"
 )
 _REQUEST = re.compile(r"([A-Z]{3,20}) (\S++)(?: (\S++))?")
 _ID_SEGMENT = re.compile(r"(?<=/)(?:\d+|(?=[a-fA-F-]*\d)[0-9a-fA-F-]{16,})(?=/|$)")
@@ -28,9 +29,14 @@ def each_line(lines: Iterator[Line], parse: Callable[[str], Record]) -> Iterator
             yield too_long(number, line)
             continue
         try:
-            yield number, parse(line.decode(errors="replace").rstrip())
+            yield number, parse(tidied(line.decode(errors="replace")))
         except ValueError as error:
             yield refused(number, str(error), line)
+
+
+def tidied(line: str) -> str:
+    line = without_colours(line) if "\x1b" in line else line
+    return line.replace("\xa0", " ").rstrip()
 
 
 def pairs(line: str) -> Record:

@@ -9,10 +9,11 @@ import orjson
 
 from ....catalog.errors import InputError
 from ..connector import Entry, Record
-from ..limits import LINE_BYTES
+from ..limits import LINE_BYTES, QUOTED_CHARS
 from ..lines import Line, refused, too_long
 
 _DELIMITERS = ",;\t|"
+_NEVER_CLOSED = "a quote is never closed"
 _HEADER_WITHIN = 30
 _ROW_WITHIN = 1000
 """Lines that one row's quoted cells may span; past that, a quote was left open."""
@@ -32,19 +33,25 @@ def read_csv(lines: Iterator[Line], wanted: Sequence[str], needed: str | None, s
     header_keys = list(map(_key, header))
     for number, line, cells in _rows(lines, state["delimiter"]):
         if cells is None:
-            yield too_long(number, line) if len(line) > LINE_BYTES else refused(number, "a quote is never closed", line)
+            shown = _by_column(header, line[:QUOTED_CHARS].decode(errors="replace").split(state["delimiter"]))
+            yield too_long(number, shown) if len(line) > LINE_BYTES else refused(number, _NEVER_CLOSED, shown)
             continue
         if not any(cells) or (_key(cells[0]) == header_keys[0] and list(map(_key, cells)) == header_keys):
             continue
         record = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
         if any(cells[len(header) :]):
-            # Shown by column, so that a secret is still known by its column's name.
-            shown = orjson.dumps({**record, "": cells[len(header) :]})
+            shown = _by_column(header, cells)
             yield refused(number, f"{len(cells)} cells where the header has {len(header)}", shown)
         elif not line.isascii() and line.decode(errors="ignore").encode() != line:
-            yield refused(number, "not UTF-8 text; save the file as CSV UTF-8", orjson.dumps(record))
+            yield refused(number, "not UTF-8 text; save the file as CSV UTF-8", _by_column(header, cells))
         else:
             yield number, record
+
+
+def _by_column(header: list[str], cells: list[str]) -> bytes:
+    """A rejected row, such that a secret is still known by its column's name."""
+    extra = {"": cells[len(header) :]} if len(cells) > len(header) else {}
+    return orjson.dumps({**dict(zip(header, cells, strict=False)), **extra})
 
 
 def _key(name: str) -> str:

@@ -10,6 +10,7 @@ from ..fields import text_of
 from ..limits import LINE_BYTES
 from ..wording import as_json
 from .json_lines import parse_json
+from .logs import tidied
 from .stack_traces import by_shape, joined, level_of
 
 _DOCKER_SPLITS_AT = 16 * 1024
@@ -44,12 +45,16 @@ def _docker_lines(entries: Iterator[Entry]) -> Iterator[Entry]:
 
 
 def _docker_record(entry: Record) -> Record:
-    line: str = entry["log"].rstrip()
-    inner: Record = {}
+    line = tidied(entry["log"])
+    return {**line_fields(line), **entry, TIME: entry.get("time"), TEXT: line}
+
+
+def line_fields(line: str) -> Record:
+    """A wrapped line's message and level, and its own fields where it is JSON."""
     if line.startswith('{"'):
         with suppress(ValueError):
-            inner = parse_json(line.encode())
-    return {"message": line, "level": level_of(line), **inner, **entry, TIME: entry.get("time"), TEXT: line}
+            return {"message": line, "level": None, **parse_json(line.encode())}
+    return {"message": line, "level": level_of(line)}
 
 
 def read_journald(entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -58,7 +63,7 @@ def read_journald(entries: Iterator[Entry]) -> Iterator[Entry]:
 
 
 def _journal_record(entry: Record) -> Record:
-    message = _journal_text(entry.get("MESSAGE"))
+    message = tidied(_journal_text(entry.get("MESSAGE")))
     # systemd reports on a unit from its own scope, and names the unit in UNIT.
     unit = entry.get("UNIT") or entry.get("_SYSTEMD_UNIT") or entry.get("SYSLOG_IDENTIFIER") or entry.get("_COMM")
     level = _PRIORITIES.get(str(entry.get("PRIORITY")))

@@ -1,0 +1,31 @@
+"""The bearer token that posts need."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from ...catalog.errors import UsageError
+from ..settings import Settings
+
+
+def token_path(settings: Settings) -> Path:
+    return settings.state_folder() / "ingest-token"
+
+
+def ingest_token(settings: Settings) -> str:
+    """The setting, or else one that is generated once and kept where only its owner can read it."""
+    if settings.ingest_token:
+        token = settings.ingest_token.get_secret_value()
+    else:
+        if not (path := token_path(settings)).exists():
+            # Linked into place whole, so processes that start together end up with the same one.
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+                print(secrets.token_urlsafe(32), file=draft, flush=True)
+                os.fsync(draft.fileno())
+                os.link(draft.name, path)
+        token = path.read_text()
+    if not token.strip():
+        raise UsageError(f"the ingest token is blank; set INGEST_TOKEN to a value, or delete {token_path(settings)}")
+    return token.strip()

@@ -1,0 +1,44 @@
+"""Alertmanager's webhook: an event when an alert fires, and one when it resolves."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ....catalog.sources import Label
+from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
+from ..fields import digest
+
+
+class Alertmanager(Connector):
+    """Alerts that an Alertmanager webhook receiver posts to `/ingest/NAME`."""
+
+    default_labels: ClassVar[tuple[Label, ...]] = (
+        Label(name="alertname", primary=True),
+        Label(name="status"),
+        Label(name="severity"),
+    )
+    open_labels: ClassVar[bool] = True
+
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+        group = {key: value for key, value in payload.items() if key != "alerts"}
+        for alert in payload["alerts"]:
+            status = alert.get("status") or payload["status"]
+            at = alert["endsAt" if status == "resolved" else "startsAt"]
+            yield group | alert_record(alert, status, alert["startsAt"], at)
+
+
+def alert_record(alert: Record, status: str, since: str | float, at: str | float) -> Record:
+    """An alert is its labels and its start, so a reminder of it has the same id."""
+    labels: Record = alert["labels"]
+    notes: Record = alert.get("annotations") or {}
+    told = dict.fromkeys(notes[key] for key in ("summary", "description", "message") if notes.get(key))
+    where = " ".join(f"{name}={value}" for name, value in labels.items() if name != "alertname")
+    text = f"{labels.get('alertname', 'alert')} {status}" + (f": {' - '.join(told)}" if told else "")
+    return {
+        **labels,
+        **alert,
+        "status": status,
+        LABELS: labels,
+        ID: digest(labels, since, status),
+        TIME: at,
+        TEXT: f"{text} ({where})" if where else text,
+    }

@@ -1,0 +1,121 @@
+"""A cluster's events and pod states, from its API or from `kubectl get -o json`."""
+
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import urlencode
+
+from pydantic import Field, model_validator
+
+from ....catalog.errors import SourceError
+from ....catalog.fields import Name, OneOrMany, Text
+from ....catalog.sources import Label
+from ...store.event import Rejection
+from ..connector import Entry, Page, Pull, Record
+from ..formats.json_lines import parse_json
+from ..reading import MISSHAPEN, describe_misshapen
+from ..remote import Remote
+from .kubernetes_objects import Totals, owner_of, records_of
+
+_PAGE = 250
+_REMEMBERED = 20_000
+Get = Callable[[str, dict[str, str]], Any]
+
+
+class Kubernetes(Remote):
+    """Kubernetes events, container restarts and pods that cannot start, by workload."""
+
+    default_labels: ClassVar[tuple[Label, ...]] = (
+        Label(name="workload", primary=True),
+        Label(name="namespace"),
+        Label(name="reason"),
+        Label(name="type"),
+        Label(name="kind"),
+    )
+    details: ClassVar[tuple[str, ...]] = ("pod", "container", "node")
+    remembers: ClassVar[bool] = True
+
+    context: Text | None = None
+    """Read through `kubectl` with this context, in place of `url`."""
+    kubeconfig: Text | None = None
+    """Read through `kubectl` with this file, in place of `url`."""
+    namespaces: Annotated[list[Name], OneOrMany] = Field(default=[])
+    """Default: all."""
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if self.url is not None and (self.context or self.kubeconfig):
+            raise ValueError("give `url`, or else `context` and `kubeconfig`, not both")
+        return self
+
+    def is_pulled(self) -> bool:
+        return bool(self.url or self.context or self.kubeconfig)
+
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+        """A list, one object, or a line of `--watch`. What was counted before comes again, as duplicates."""
+        items: list[Record] = payload["items"] or [] if "items" in payload else [payload.get("object", payload)]
+        totals, owners = Totals(memory, repeats=True), _owners(items)
+        for item in items:
+            yield from records_of(item, totals, owners)
+        for key in list(islice(memory, max(len(memory) - _REMEMBERED, 0))):
+            del memory[key]
+
+    def pull(self, pull: Pull) -> Iterator[Page]:
+        memory: Record = pull.cursor or {}
+        totals, owners = Totals(memory, repeats=False), dict[tuple[str, str], str]()
+        with ExitStack() as stack:
+            get: Get = stack.enter_context(self.connect(pull)).get if self.url else self._kubectl(pull)
+            for kind in ("pods", "events"):  # pods first: they say which workload an event's pod belongs to
+                for scope in [f"/namespaces/{name}" for name in self.namespaces] or [""]:
+                    for items in _pages(get, f"/api/v1{scope}/{kind}"):
+                        owners |= _owners(items)
+                        if entries := list(_entries(items, totals, owners)):
+                            yield Page(entries, memory)
+        yield Page([], {key: total for key, total in memory.items() if key in totals.seen})
+
+    def _kubectl(self, pull: Pull) -> Get:
+        """kubectl knows every way of signing in to a cluster."""
+        options = [f"--request-timeout={self.timeout}s"]
+        options += [f"--context={self.context}"] if self.context else []
+        options += [f"--kubeconfig={pull.folder / Path(self.kubeconfig).expanduser()}"] if self.kubeconfig else []
+
+        def get(path: str, params: dict[str, str]) -> Any:
+            command = ["kubectl", *options, "get", f"--raw={path}?{urlencode(params)}"]
+            try:
+                done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=2 * self.timeout)
+            except FileNotFoundError:
+                raise SourceError("kubectl is not installed where this runs; install it, or give `url`") from None
+            except subprocess.TimeoutExpired:
+                raise SourceError(f"cannot reach the cluster: no answer within {2 * self.timeout}s") from None
+            if done.returncode:
+                raise SourceError(f"kubectl: {done.stderr.decode(errors='replace').strip().rpartition(chr(10))[2]}")
+            return parse_json(done.stdout)
+
+        return get
+
+
+def _pages(get: Get, path: str) -> Iterator[list[Record]]:
+    params = {"limit": str(_PAGE)}
+    while True:
+        listing = get(path, params)
+        yield listing["items"] or []
+        if not (token := listing.get("metadata", {}).get("continue")):
+            return
+        params["continue"] = token
+
+
+def _owners(items: list[Record]) -> dict[tuple[str, str], str]:
+    pods = (item["metadata"] for item in items if "spec" in item)
+    return {(pod.get("namespace", ""), pod["name"]): owner_of(pod) for pod in pods}
+
+
+def _entries(items: list[Record], totals: Totals, owners: dict[tuple[str, str], str]) -> Iterator[Record | Entry]:
+    """One odd object must not keep the whole cluster from being read."""
+    for position, item in enumerate(items, 1):
+        try:
+            yield from records_of(item, totals, owners)
+        except MISSHAPEN as error:
+            yield Rejection(position, describe_misshapen(error), str(item.get("metadata", {}).get("name")))

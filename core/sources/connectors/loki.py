@@ -1,0 +1,131 @@
+"""Log lines from Loki's range query API."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from pydantic import model_validator
+
+from ....catalog.durations import HOUR, MINUTE
+from ....catalog.errors import SourceError
+from ....catalog.fields import Duration, Text
+from ....catalog.sources import Label
+from ...store.event import Rejection
+from ..connector import ID, LABELS, TEXT, TIME, Entry, Page, Pull, Record
+from ..fields import digest, first_of
+from ..formats.logs import tidied
+from ..formats.wrapped import line_fields
+from ..remote import Remote
+
+if TYPE_CHECKING:
+    from ..http_api import HttpApi
+
+_NS = 10**9
+_LONGEST_RANGE_NS = 6 * HOUR * _NS
+_LOWER_LIMIT = re.compile(r"max_entries_limit\w* \(\d+ (?:>|\\u003e) (\d+)\)")
+
+
+class _Line(NamedTuple):
+    at: int
+    stream: tuple[tuple[str, str], ...]
+    text: str
+
+
+class Loki(Remote):
+    """The lines that a LogQL query selects."""
+
+    default_labels: ClassVar[tuple[Label, ...]] = (Label(name="service", primary=True), Label(name="level"))
+    open_labels: ClassVar[bool] = True
+
+    query: str | None = None
+    """A LogQL log query, such as `{namespace="shop"}`."""
+    tenant_id: Text | None = None
+    """Sent as `X-Scope-OrgID`."""
+    backfill: Duration = HOUR
+    """How far back the first reading goes."""
+    overlap: Duration = 2 * MINUTE
+    """How far each reading goes back again, for lines that reached Loki late."""
+
+    @model_validator(mode="after")
+    def _has_query(self) -> Self:
+        if self.url is not None and not self.query:
+            raise ValueError("`query` is missing; write a LogQL query such as '{namespace=\"shop\"}'")
+        return self
+
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+        """A saved reply of `query_range`, or the JSON body of a push."""
+        return _records(_lines(payload))
+
+    def pull(self, pull: Pull) -> Iterator[Page]:
+        now = round(pull.now * 1e6) * 1000
+        start: int = pull.cursor or now - self.backfill * _NS
+        settled = max(now - self.overlap * _NS, start)
+        with self.connect(pull, {"X-Scope-OrgID": self.tenant_id} if self.tenant_id else {}) as api:
+            reader = _Reader(api, self.query or "")
+            while start < now:
+                entries, start = reader.next_page(start, min(start + _LONGEST_RANGE_NS, now))
+                yield Page(entries, min(start, settled))
+
+
+class _Reader:
+    def __init__(self, api: "HttpApi", query: str) -> None:
+        self._api, self._query, self._limit = api, query, 5000
+
+    def next_page(self, start: int, end: int) -> tuple[list[Record | Entry], int]:
+        """Loki's only cursor is the time, so the lines of a page's last timestamp are left to the next page."""
+        if not (lines := self._fetch(start, end, "forward")):
+            return [], end
+        last = max(line.at for line in lines)
+        if earlier := [line for line in lines if line.at < last]:
+            return list(_records(earlier)), last
+        lost: list[Entry] = []
+        if len(lines) >= self._limit:  # one timestamp fills a page; its other end is all that can still be asked for
+            first_part, last_part = Counter(lines), Counter(self._fetch(last, last + 1, "backward"))
+            lines = list((first_part | last_part).elements())
+            if not first_part & last_part:
+                reason = f"over {len(lines):,} lines share one timestamp, and Loki gives out no more than that"
+                lost = [Rejection(1, reason, str(last))]
+        return [*_records(lines), *lost], last + 1
+
+    def _fetch(self, start: int, end: int, direction: str) -> list[_Line]:
+        from ..http_api import ReplyTooLargeError
+
+        params = {"query": self._query, "start": start, "end": end, "limit": self._limit, "direction": direction}
+        try:
+            reply = self._api.get("/loki/api/v1/query_range", params)
+        except SourceError as error:
+            stated = _LOWER_LIMIT.search(str(error))
+            lower = int(stated[1]) if stated else self._limit // 4 * isinstance(error, ReplyTooLargeError)
+            if not 0 < lower < self._limit:
+                raise
+            self._limit = lower
+            return self._fetch(start, end, direction)
+        return [line for line in _lines(reply) if line.at >= start]
+
+
+def _lines(payload: Record) -> list[_Line]:
+    if "streams" not in payload and payload["data"]["resultType"] != "streams":
+        raise ValueError("the query gives numbers, not log lines")
+    lines: list[_Line] = []
+    for stream in (payload["streams"] if "streams" in payload else payload["data"]["result"]) or ():
+        labels = tuple(sorted(stream["stream"].items()))
+        lines += [_Line(int(value[0]), labels, value[1]) for value in stream["values"]]
+    return lines
+
+
+def _records(lines: list[_Line]) -> Iterator[Record]:
+    for line, count in Counter(lines).items():
+        labels, fields = dict(line.stream), line_fields(tidied(line.text))
+        record = {
+            **fields,
+            **labels,
+            "service": first_of(labels, "service", "service_name", "app", "container", "job"),
+            "level": labels.get("level") or fields["level"] or labels.get("detected_level"),
+            "labels": labels,
+            LABELS: labels,
+            TIME: line.at,
+            TEXT: line.text.rstrip(),
+        }
+        for repeat in range(count):
+            yield record | {ID: digest(*line, repeat)}

@@ -1,0 +1,116 @@
+"""The reads that the `prefect` connector makes. Importing this imports Prefect."""
+
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.settings import get_current_settings, temporary_settings
+
+from ....catalog.errors import SourceError
+from ...text.phrases import iso
+from ..connector import Record
+from .prefect_runs import is_ours, moment
+
+_IDS_AT_ONCE = 50
+_MOST_UNFINISHED = 2000
+_MOST_DETAILS = 2000
+"""Failed tasks, and error logs, read for one group of runs."""
+_RECORDING_S = 5
+"""Task runs and logs reach the server a moment after their flow run has ended."""
+_ERROR = 40
+
+
+@contextmanager
+def connect(
+    tags: Sequence[str], url: str | None = None, api_key: str | None = None, auth_string: str | None = None
+) -> Generator["Api"]:
+    if not (address := url or get_current_settings().api.url):
+        raise SourceError("no Prefect server is named: set PREFECT_API_URL, or the source's `url`")
+    quick: dict[Any, Any] = {"client.max_retries": 1, "client.server_version_check_enabled": False}
+    if url:  # this project's own headers are not for another server
+        quick["client.custom_headers"] = {}
+    try:
+        with (
+            temporary_settings(quick),
+            SyncPrefectClient(url, api_key=api_key, auth_string=auth_string, httpx_settings={"follow_redirects": False})
+            if url
+            else get_client(sync_client=True) as client,
+        ):
+            yield Api(client, tags)
+    except httpx.HTTPStatusError as error:
+        hint = "check its credentials" if error.response.status_code in (401, 403) else "an API's address ends in /api"
+        raise SourceError(f"the Prefect server at {address} answers {error.response.status_code}; {hint}") from None
+    except httpx.HTTPError as error:
+        raise SourceError(f"cannot reach the Prefect server at {address}: {error or type(error).__name__}") from None
+
+
+class Api:
+    """No request names a page size, since a server may allow less than the usual 200."""
+
+    def __init__(self, client: SyncPrefectClient, tags: Sequence[str]) -> None:
+        self._client = client
+        self._scope = {"tags": {"all_": list(tags)}} if tags else {}
+        self._names: dict[str, str] = {}
+
+    def _page(self, kind: str, **body: object) -> list[Record]:
+        path: Any = f"/{kind}/filter"
+        return self._client.request("POST", path, json=body).json()
+
+    def _all(self, kind: str, **body: object) -> Iterator[Record]:
+        offset = 0
+        while page := self._page(kind, offset=offset, **body):
+            yield from page
+            offset += len(page)
+
+    def ended(self, start: float, end: float) -> list[Record]:
+        """Oldest first. Paged by end time, so a run that is deleted meanwhile does not shift others out of a page."""
+        found: dict[str, Record] = {}
+        before, offset = iso(end), 0
+        while page := self._page(
+            "flow_runs",
+            flow_runs=self._scope | {"end_time": {"after_": iso(start), "before_": before}},
+            sort="END_TIME_DESC",
+            offset=offset,
+        ):
+            found |= {run["id"]: run for run in page if run["state"] and not is_ours(run)}
+            oldest = page[-1]["end_time"]
+            offset = sum(run["end_time"] == oldest for run in page) + (offset if oldest == before else 0)
+            before = oldest
+        return sorted(found.values(), key=lambda run: moment(run["end_time"]))
+
+    def unfinished(self, now: float) -> list[Record]:
+        """Those under way, and the newest of those that are due."""
+        under_way = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+        due = {"state": {"type": {"any_": ["SCHEDULED"]}}, "next_scheduled_start_time": {"before_": iso(now)}}
+        listings = (
+            self._all("flow_runs", flow_runs=self._scope | which, sort="EXPECTED_START_TIME_DESC")
+            for which in (under_way, due)
+        )
+        return [run for runs in listings for run in islice(runs, _MOST_UNFINISHED) if not is_ours(run)]
+
+    def add_names(self, runs: list[Record]) -> None:
+        for kind in ("flow", "deployment"):
+            wanted = sorted({id for run in runs if (id := run[f"{kind}_id"]) and id not in self._names})
+            for start in range(0, len(wanted), _IDS_AT_ONCE):
+                which = {f"{kind}s": {"id": {"any_": wanted[start : start + _IDS_AT_ONCE]}}}
+                self._names |= {each["id"]: each["name"] for each in self._all(f"{kind}s", **which)}
+            for run in runs:
+                run[f"{kind}_name"] = self._names.get(run[f"{kind}_id"])
+
+    def add_causes(self, runs: list[Record]) -> None:
+        """Gives each failed run its `failed_tasks` and `error_logs`, oldest first."""
+        if runs:
+            time.sleep(min(max(moment(runs[-1]["end_time"]) + _RECORDING_S - time.time(), 0), _RECORDING_S))
+        for start in range(0, len(runs), _IDS_AT_ONCE):
+            group = {run["id"]: run for run in runs[start : start + _IDS_AT_ONCE]}
+            of_group = {"flow_run_id": {"any_": list(group)}}
+            failed = of_group | {"state": {"type": {"any_": ["FAILED", "CRASHED"]}}}
+            tasks = self._all("task_runs", task_runs=failed, sort="EXPECTED_START_TIME_ASC")
+            logs = self._all("logs", logs=of_group | {"level": {"ge_": _ERROR}}, sort="TIMESTAMP_ASC")
+            for key, found in (("failed_tasks", tasks), ("error_logs", logs)):
+                for each in islice(found, _MOST_DETAILS):
+                    group[each["flow_run_id"]].setdefault(key, []).append(each)
