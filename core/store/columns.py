@@ -97,10 +97,7 @@ def column_of(name: str, values: list[Any]) -> Any:
         return Lines(lambda rows: list(map(values.__getitem__, rows.tolist())), np.arange(len(values)))
     if is_coded(name):
         return encode(values)
-    if name.startswith(NUMBER):
-        numbers = np.array(values, np.float64)
-        return np.where(np.isfinite(numbers), numbers, np.nan)
-    return np.array(values, np.int64)
+    return np.array(values, np.float64 if name.startswith(NUMBER) else np.int64)
 
 
 class Table:

@@ -1,5 +1,6 @@
 """Columns as bytes. A blob is named sections, each compressed alone so that a reader opens only what it needs."""
 
+import json
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +26,11 @@ _codecs = _Codecs()
 
 
 def pack_json(value: object) -> bytes:
-    return _codecs.compressor.compress(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+    try:
+        data = orjson.dumps(value)
+    except orjson.JSONEncodeError:  # half a surrogate pair, which must not cost its delivery
+        data = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return _codecs.compressor.compress(data)
 
 
 def unpack_json(data: bytes | memoryview) -> Any:
@@ -66,6 +71,15 @@ def pack_floats(values: Floats) -> bytes:
 
 def unpack_floats(data: memoryview) -> Floats:
     return np.frombuffer(_codecs.decompressor.decompress(data), "<f8")
+
+
+def pack_values(values: Floats) -> bytes:
+    """Rows of total, lowest and highest. One row stands for all three where each cell has a single sample."""
+    return pack_floats(values[0] if (values == values[0]).all() else values)
+
+
+def unpack_values(data: memoryview, cells: int) -> Floats:
+    return np.broadcast_to(unpack_floats(data).reshape(-1, cells), (3, cells))
 
 
 def join_sections(sections: Mapping[str, bytes]) -> bytes:

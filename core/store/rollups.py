@@ -3,13 +3,13 @@
 The database holds the definitions, so a process that still runs an older catalog keeps the newer rollups whole too.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import orjson
 from sqlalchemy import Connection
 
 from ...catalog.durations import HOUR, MINUTE
@@ -36,8 +36,7 @@ class Definition:
     filters: tuple[Filter, ...]
 
     def __str__(self) -> str:
-        rules = sorted({orjson.dumps((rule.field, rule.op, rule.value)).decode() for rule in self.filters})
-        return f"[{orjson.dumps(self.key).decode()},[{','.join(rules)}]]"
+        return json.dumps([self.key, sorted({(rule.field, rule.op, rule.value) for rule in self.filters})])
 
 
 def definition_for(key: str, filters: Iterable[Filter]) -> Definition:
@@ -92,7 +91,7 @@ def register(connection: Connection, wanted: Collection[tuple[str, str]], day: i
 
 def rolled_up(rollup: Any, table: Table) -> Iterator[tuple[Shelf, Cells]]:
     """What these events add to a rollup."""
-    key, rules = orjson.loads(rollup.definition)
+    key, rules = json.loads(rollup.definition)
     filters = [Filter(field=field, op=op, value=value) for field, op, value in rules]
     frame = Frame(rollup.source, table, key).where(filters)
     if not len(frame):

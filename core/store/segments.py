@@ -83,7 +83,8 @@ class SegmentCache:
         missing = [segment for segment in ids if segment not in known]
         for segment, blob in run_for(connection, "SELECT id, cells FROM segments WHERE id IN :ids", missing, 32):
             cells = _unpack(blob)
-            self._keep(segment, cells)
+            if len(missing) * SEGMENT_WEIGHT <= CACHED_WEIGHT:  # a longer read would only push itself out
+                self._keep(segment, cells)
             yield cells
 
     def _keep(self, segment: int, cells: Cells) -> None:
@@ -108,16 +109,14 @@ def _pack(cells: Cells) -> bytes:
         "count": packing.pack_ints(cells.count),
     }
     if cells.values is not None:
-        alike = (cells.values == cells.values[0]).all()  # as when each bucket has one sample
-        sections["values"] = packing.pack_floats(cells.values[0] if alike else cells.values)
+        sections["values"] = packing.pack_values(cells.values)
     return packing.join_sections(sections)
 
 
 def _unpack(blob: bytes) -> Cells:
     sections = packing.split_sections(blob)
-    count, values = packing.unpack_ints(sections["count"]), None
-    if "values" in sections:
-        values = np.broadcast_to(packing.unpack_floats(sections["values"]).reshape(-1, len(count)), (3, len(count)))
+    count = packing.unpack_ints(sections["count"])
+    values = packing.unpack_values(sections["values"], len(count)) if "values" in sections else None
     return Cells(
         _entities(bytes(sections["entities"])),
         list(map(tuple, packing.unpack_json(sections["facets"]))),

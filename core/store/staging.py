@@ -1,5 +1,6 @@
 """Deliveries that are stored but not yet sealed. Each is one small row, so that an append costs little."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -67,11 +68,15 @@ def delivery_of(batch: Batch, arrival: float | None, primary: str | None) -> Del
         TEMPLATE: templates_of(batch.texts),
         **({PRIMARY: [primary] * len(batch)} if primary else {}),
         **{LABEL + name: values for name, values in batch.labels.items()},
-        **{NUMBER + name: values for name, values in batch.numbers.items()},
+        **{NUMBER + name: _finite(values) for name, values in batch.numbers.items()},
     }
     if any(len(values) != len(batch) for values in chain(columns.values(), lines.values())):
         raise ValueError("every column of a batch needs one entry per event")
     return Delivery(len(batch), columns | dict.fromkeys(lines), lambda: lines)
+
+
+def _finite(values: list[float | None]) -> list[float | None]:
+    return [value if value is not None and math.isfinite(value) else None for value in values]
 
 
 def stage(connection: Connection, source: str, day: int, delivery: Delivery) -> None:

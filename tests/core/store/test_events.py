@@ -55,6 +55,14 @@ def test_an_event_comes_back_whole(store, tiny, sealed):
     assert not store.has_value("service", "car") and not store.has_value("source", "jobs")
 
 
+@pytest.mark.parametrize("size", [1, 100], ids=["staged", "sealed at once"])
+def test_half_a_surrogate_pair_costs_one_character(store, tiny, size):
+    store.append("web", some(size, text="cut \ud83d", status="\udcff", ms=math.nan), now=T0)
+    assert texts(store) == ["cut ?"] * size
+    assert store.counts(WEB, "status", *ALWAYS) == {"?": size}
+    assert not store.counts(Selection(("web",), (Filter(field="status", value="\udcff"),)), "status", *ALWAYS)
+
+
 def test_a_repeated_delivery_stores_nothing_but_identical_lines_all_count(store):
     twins, bad = batch_of([{"at": T0}] * 2), [Rejection(3, "not JSON", "{")]
     assert store.append("web", twins, now=T0, delivery_key="k", rejections=bad) == Appended(2, 0)
