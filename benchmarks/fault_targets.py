@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import httpx
 import psutil
@@ -18,6 +18,7 @@ from support.postgres import unused_port
 from support.prefect_server import PrefectServer, kill_tree
 
 WAIT_FOR_A_FLOW_S = 70
+EXTRA_TICK_EVERY_S = {"triage": 6, "process": 15}
 
 
 class Targets:
@@ -34,7 +35,7 @@ class Targets:
         self._restarting = threading.Thread()
         self._orphans: list[psutil.Process] = []
         self._stack = ExitStack()
-        self._faults_ended = time.time()
+        self._faults_ended = self._extra_tick_at = time.time()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -78,6 +79,13 @@ class Targets:
                 env = self._env | {"PREFECT_HOME": str(self._folder / f"home-{index}")}
                 self._workers[index] = self._stack.enter_context(self._server.worker("triage", self._worker_type, env))
 
+    def tick_now_and_then(self) -> None:
+        """Manual ticks move no watermark. They give more flows to kill, and recovery need not wait for the minute."""
+        if time.time() - self._extra_tick_at > EXTRA_TICK_EVERY_S[self._worker_type]:
+            self._extra_tick_at = time.time()
+            with suppress(httpx.HTTPError):
+                self._server.run(f"triage/{self._catalog.stem}:windows")
+
     def end_of_faults(self) -> None:
         if self._restarting.is_alive():
             self._restarting.join()
@@ -94,6 +102,7 @@ class Targets:
         deadline = time.monotonic() + WAIT_FOR_A_FLOW_S
         while time.monotonic() < deadline:
             self.restart_the_dead()
+            self.tick_now_and_then()
             with suppress(httpx.HTTPError, psutil.NoSuchProcess):
                 running = self._server.post("/flow_runs/filter", flow_runs={"state": {"type": {"any_": ["RUNNING"]}}})
                 pids = {str(run["infrastructure_pid"]).rpartition(":")[2] for run in running}
@@ -110,7 +119,7 @@ class Targets:
     def _command(self, *arguments: str) -> list[str]:
         return [*COMMAND, *arguments, "--catalog", str(self._catalog)]
 
-    def _quietly(self) -> dict[str, object]:
+    def _quietly(self) -> dict[str, Any]:
         return {"env": os.environ | self._env, "cwd": self._folder, "stdout": subprocess.DEVNULL}
 
     def _stop(self) -> None:

@@ -160,6 +160,7 @@ def experiment(options: argparse.Namespace, folder: Path, stack: ExitStack) -> d
 
     def drained() -> bool:
         targets.restart_the_dead()
+        targets.tick_now_and_then()
         time.sleep(2)
         return not any(losses(project, sender, targets).values())
 
