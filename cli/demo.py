@@ -1,11 +1,13 @@
 """`demo`: `up` on a generated shop, in a folder and on a server of its own."""
 
+import math
 import os
 import shlex
 import signal
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
 from collections.abc import Generator
 from contextlib import chdir, closing, contextmanager, suppress
@@ -13,13 +15,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import httpx
 import orjson
 from cyclopts import Parameter
 
 from ..catalog.durations import MINUTE
 from ..catalog.errors import TriageError
-from ..core.server.ingest_token import ingest_token
 from ..core.sources.intake import load_body
 from ..core.text.phrases import counted
 from ..core.watch.project import Project
@@ -44,7 +44,9 @@ def demo(
     """Watch a generated shop with a failing deploy, a crash loop and a filling disk. It needs no key."""
     tell = warn if json else say
     with _own_folder() as folder:
-        from .stack import running_stack  # imports Prefect, which must see only the demo's settings
+        # These import Prefect, which must see only the demo's settings.
+        from ..tasks.links import Links
+        from .stack import running_stack
         from .up import describe
 
         path = folder / "catalog.yaml"
@@ -52,17 +54,18 @@ def demo(
         with closing((project := Common(catalog=path).open()).db):
             origin = float(int(time.time()))
             tell(f"Made up two days of a shop: {counted(load_history(project, origin), 'event')}.")
-            with running_stack(project.catalog, path) as stack:
+            with _shop_open(project, origin), running_stack(project.catalog, path) as stack:
                 tell(f"\n{describe(stack)}\n\nRunning each trigger once...")
                 _show(_run_chains(project, stack, origin), as_json=json)
                 if exit:
                     return
                 home = shlex.quote(str(folder))
-                tell(f"\nThe runs are at {stack.ui} (password {stack.password}). In another terminal, try:")
+                tell(f"\nWhat the agents found: {Links.absolute(project).overview()}")
+                tell(f"Sign in with {stack.password}. In another terminal, try:")
                 tell(f"  cd {home} && PREFECT_HOME=. {_program()} findings")
                 tell("The shop goes on until Ctrl-C, which removes all of it.")
                 with suppress(KeyboardInterrupt):
-                    _keep_shop_open(project, stack, origin)
+                    stack.supervisor.keep_alive(math.inf)
 
 
 @contextmanager
@@ -81,13 +84,34 @@ def _program() -> str:
 
 
 def load_history(project: Project, origin: float) -> int:
-    history = shop_events(origin, origin - HISTORY_MINUTES * MINUTE, origin)
-    return sum(
-        load_body(
-            project.catalog.source(source), b"\n".join(map(orjson.dumps, events)), project.events, now=origin
-        ).accepted
-        for source, events in history.items()
-    )
+    return _load(project, origin, origin - HISTORY_MINUTES * MINUTE, origin)
+
+
+def _load(project: Project, origin: float, start: float, end: float) -> int:
+    bodies = {name: b"\n".join(map(orjson.dumps, events)) for name, events in shop_events(origin, start, end).items()}
+    source = project.catalog.source
+    return sum(load_body(source(name), body, project.events, now=end).accepted for name, body in bodies.items() if body)
+
+
+@contextmanager
+def _shop_open(project: Project, origin: float) -> Generator[None]:
+    """Stores each event as its time comes, or a scheduled tick would find every source silent."""
+    closed = threading.Event()
+
+    def feed() -> None:
+        start = origin
+        while not closed.wait(FEED_SECONDS):
+            end = time.time()
+            _load(project, origin, start, end)
+            start = end
+
+    feeder = threading.Thread(target=feed, daemon=True)
+    feeder.start()
+    try:
+        yield
+    finally:
+        closed.set()
+        feeder.join()
 
 
 def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
@@ -128,17 +152,3 @@ def _show(rows: list[Row], *, as_json: bool) -> None:
             say(f"\nRoot cause of {finding['label']}={finding['key']} ({row['id']}, handed off by {row['parent_id']})")
             for text in (finding["headline"], finding["summary"], f"Next step: {finding['next_step']}"):
                 paragraph(text, "  ")
-
-
-def _keep_shop_open(project: Project, stack: "Stack", origin: float) -> None:
-    """Posts each event as its time comes, or the next scheduled tick would find every source silent."""
-    headers = {"Authorization": f"Bearer {ingest_token(project.settings)}"}
-    sent_to = origin
-    with httpx.Client(base_url=stack.ingest, headers=headers, trust_env=False) as client:
-        while True:
-            now = time.time()
-            with suppress(httpx.HTTPError):  # the endpoint is being started again
-                for source, events in shop_events(origin, sent_to, now).items():
-                    client.post(f"/ingest/{source}", json=events).raise_for_status()
-                sent_to = now
-            stack.supervisor.keep_alive(FEED_SECONDS)
