@@ -8,6 +8,7 @@ deployments:
   entrypoint: prefect_triage.flows.triage.triage
   work_pool:
     name: triage
+    work_queue_name: shop
   tags:
   - prefect-triage
   - shop
@@ -18,18 +19,19 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: 0bdeea490016
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 0bdeea490016
+      version: f87e8d8b13e1
   pull: []
 - name: shop:watch-logs
   description: Errors, crash loops and silence in the services' logs.
   entrypoint: prefect_triage.flows.triage.triage
   work_pool:
     name: triage
+    work_queue_name: shop
   tags:
   - prefect-triage
   - shop
@@ -40,18 +42,19 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: 0bdeea490016
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 0bdeea490016
+      version: f87e8d8b13e1
   pull: []
 - name: shop:watch-disks
   description: Disks that are heading for full.
   entrypoint: prefect_triage.flows.triage.triage
   work_pool:
     name: triage
+    work_queue_name: shop
   tags:
   - prefect-triage
   - shop
@@ -62,18 +65,19 @@ deployments:
   - cron: '*/30 * * * *'
     timezone: UTC
     slug: tick
-  version: 0bdeea490016
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 0bdeea490016
+      version: f87e8d8b13e1
   pull: []
 - name: shop:rca
   description: Runs the agent rca when a finding is handed to it.
   entrypoint: prefect_triage.flows.root_cause.root_cause
   work_pool:
     name: triage
+    work_queue_name: shop
   tags:
   - prefect-triage
   - shop
@@ -81,10 +85,10 @@ deployments:
     project: shop
     agent: rca
   concurrency_limit: 4
-  version: 0bdeea490016
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 0bdeea490016
+      version: f87e8d8b13e1
   pull: []

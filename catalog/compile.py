@@ -106,6 +106,6 @@ def _entry(catalog: Catalog, flow: str, name: str, description: str) -> Entry:
         # `prefect deploy` fills {{ ... }} from the environment and from secret blocks.
         "description": re.sub(r"\{(?=\{)", "{ ", " ".join(description.split())),
         "entrypoint": ENTRYPOINTS[flow],
-        "work_pool": {"name": catalog.work_pool},
+        "work_pool": {"name": catalog.work_pool, "work_queue_name": catalog.name},
         "tags": [TAG, catalog.name],
     }

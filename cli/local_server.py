@@ -34,6 +34,8 @@ def server_child(server: LocalServer) -> Child:
         "PREFECT_API_AUTH_STRING": server.password,
         "PREFECT_SERVER_API_AUTH_STRING": server.password,
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": server.ui,
+        # Kept in memory, a restart of the server would crash every run that holds a concurrency slot.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

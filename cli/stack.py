@@ -53,7 +53,7 @@ def running_stack(
         from prefect.settings import get_current_settings
 
         _deploy(supervisor, local, catalog, path, take_over=take_over)
-        child = supervisor.start(_worker_child(catalog.work_pool, worker))
+        child = supervisor.start(_worker_child(catalog, worker))
         ingest = _start_ingest(supervisor, path, host, port)
         ui = get_current_settings().ui_url or api
         yield Stack(supervisor, child, ui, api, local.password if local else None, ingest)
@@ -103,8 +103,10 @@ def _deploy(
             supervisor.keep_alive(2)
 
 
-def _worker_child(pool: str, kind: str) -> Child:
-    options = ["--pool", pool, "--type", kind, "--limit", str(RUNS_AT_ONCE), "--install-policy", "never"]
+def _worker_child(catalog: Catalog, kind: str) -> Child:
+    """It polls the project's queue alone: another project's runs may need variables or a database that it lacks."""
+    queue = [f"--pool={catalog.work_pool}", f"--work-queue={catalog.name}"]
+    options = [*queue, "--type", kind, "--limit", str(RUNS_AT_ONCE), "--install-policy", "never"]
     name = f"{kind}-{socket.gethostname()}-{os.getpid()}"
     return Child("worker", ["prefect", "worker", "start", *options, "--name", name])
 

@@ -63,6 +63,7 @@ def test_deploy_makes_the_pool_the_deployments_and_the_automation_then_prunes_on
     assert site.server.get(f"/work_pools/{site.name}")["type"] == "process"
     assert watch["schedules"][0]["schedule"]["cron"] == "*/10 * * * *" and watch["pull_steps"] == []
     assert os.environ["HOME"] not in watch["description"]
+    assert watch["work_queue_name"] == rca["work_queue_name"] == site.name
     assert rca["global_concurrency_limit"]["limit"] == 2
     (automation,) = site.automations()
     assert [action["block_document_id"] for action in automation["actions"]] == [str(block_id)]
