@@ -30,8 +30,9 @@ def _byte_class(char: str) -> int:
 
 
 _CLASSES = bytes(_byte_class(chr(byte)) for byte in range(256))
-# Words with digits that say what went wrong: `status=503`, `HTTP/1.1" 404`, `S3UploadError`.
-_MEANINGFUL = re.compile(rb"(?:(?:status|code|http|error|returned)\W{1,4}|HTTP/[\d.]+\"? )[45]\d\d\Z", re.IGNORECASE)
+# Words with digits that say what went wrong: `status=503`, `GET /cart 404`, `S3UploadError`.
+_ERROR_CODE = re.compile(rb"(?:40\d|41[035]|42[29]|499|50[0-4])(?! ?ms)")
+_BEFORE_CODE = re.compile(rb"(?:(?:status|code|http|error|returned)\W{1,4}|/\S* (?:-> )?)\Z", re.IGNORECASE)
 _EXCEPTION_ENDINGS = (b"Error", b"Exception")
 
 _DESCRIPTIVE_KEY = re.compile(
@@ -96,7 +97,8 @@ def _blank_variable_words(lines: bytes) -> bytes:
     first, last = chars[starts], chars[ends - 1]
     like_code = (ends - starts == 3) & ((first == ord("4")) | (first == ord("5")))
     doubtful = np.flatnonzero(like_code | (last == ord("r")) | (last == ord("n")))
-    spared = [i for i, end in zip(doubtful.tolist(), ends[doubtful].tolist(), strict=True) if _is_spared(padded, end)]
+    words = zip(doubtful.tolist(), starts[doubtful].tolist(), ends[doubtful].tolist(), strict=True)
+    spared = [place for place, start, end in words if _is_spared(padded, start, end)]
     starts, ends = np.delete(starts, spared), np.delete(ends, spared)
 
     chars[starts] = ord(_BLANK)
@@ -106,9 +108,10 @@ def _blank_variable_words(lines: bytes) -> bytes:
     return chars[kept].tobytes()[1:-1]
 
 
-def _is_spared(lines: bytes, end: int) -> bool:
-    before = lines[max(0, end - 16) : end].rpartition(b"\n")[2]
-    return before.endswith(_EXCEPTION_ENDINGS) or _MEANINGFUL.search(before) is not None
+def _is_spared(lines: bytes, start: int, end: int) -> bool:
+    if end - start > 3 or not _ERROR_CODE.match(lines, start):
+        return lines.endswith(_EXCEPTION_ENDINGS, start, end)
+    return _BEFORE_CODE.search(lines[max(0, start - 48) : start].rpartition(b"\n")[2]) is not None
 
 
 @lru_cache(maxsize=8192)
