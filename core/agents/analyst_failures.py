@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...catalog.durations import DAY, HOUR, MINUTE
-from ..signals.arrays import Bools
+from ..signals.arrays import Bools, Floats, Ints
 from ..store.event import Event
 from ..store.selection import Selection
 from ..text.causes import reports_change, reports_success
@@ -68,8 +68,8 @@ class Record:
         (self.source,) = selection.sources
         self._since = max(since - LEAD, now - _LONGEST_SCAN)
         self._shapes = Shapes(scope.vocabulary)
-        parts, count = [(np.empty(0), np.empty(0, np.int32))], 0
-        self._start = self._since - _LOOK_BACK
+        parts: list[tuple[Floats, Ints]] = [(np.empty(0), np.empty(0, np.int32))]
+        self._start, count = self._since - _LOOK_BACK, 0
         for frame in scope.events.scan(selection, self._start, now, newest_first=True):
             if count >= MOST_EVENTS:
                 self._start = float(frame.times[-1])
