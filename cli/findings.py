@@ -9,9 +9,9 @@ from ..core.signals.signal import Entity
 from ..core.store.run_tables import Incident, looking
 from ..core.text.inert import one_line
 from ..core.text.phrases import counted
-from ..core.watch.health import unreviewed
 from ..core.watch.reports import card_row, incidents_of
 from ..core.watch.threads import Thread, latest_threads
+from ..core.watch.unreviewed import unreviewed
 from ..core.watch.wording import lifetime, state_of
 from .options import COMMON, Common, parse_pair
 from .output import emit, paragraph, say
@@ -38,7 +38,7 @@ def findings(
     limit: Limit = None,
     common: Common = COMMON,
 ) -> None:
-    """List the incidents: open ones first, then the newest."""
+    """List the incidents: open ones, worst first, then closed ones, newest first."""
     where = incidents_of(parse_entity(entity) if entity else None) + (
         [col(Incident.closed_at).is_(None)] if open else []
     )

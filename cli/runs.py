@@ -9,7 +9,7 @@ from sqlmodel import col, func, select
 from ..core.store.run_tables import Run, looking
 from ..core.text.inert import one_line
 from ..core.text.phrases import clock, counted
-from ..core.watch.messages import gist_of
+from ..core.watch.messages import account_of
 from ..core.watch.records import subject_of
 from ..core.watch.reports import latest_steps, run_row, runs_matching
 from ..core.watch.threads import Step
@@ -75,7 +75,7 @@ def _print_table(steps: Sequence[Step]) -> None:
 
 def _reasons(step: Step) -> list[str]:
     run = step.run
-    lines = [gist_of(Step(run, [finding])).title for finding in step.findings[:MOST_FINDINGS]]
+    lines = [account_of(Step(run, [finding])).title for finding in step.findings[:MOST_FINDINGS]]
     lines += [f"and {len(step.findings) - MOST_FINDINGS} more"] if len(step.findings) > MOST_FINDINGS else []
     if not lines:
         lines.append(": ".join(str(part) for part in (subject_of(run), run.reason) if part))

@@ -13,8 +13,9 @@ from ..core.store.run_tables import FindingRecord, Incident, Run, Silence, looki
 from ..core.text.inert import one_line
 from ..core.text.phrases import clock, counted, number
 from ..core.text.sparklines import sparkline
+from ..core.text.templates import gist
 from ..core.watch.courses import chart_of
-from ..core.watch.messages import gist_of
+from ..core.watch.messages import account_of
 from ..core.watch.project import Project
 from ..core.watch.records import find_run, number_in, subject_of
 from ..core.watch.reports import Row, card_row, run_row
@@ -92,11 +93,11 @@ class _View:
         self._print_tick(run, Step(run, []).signals, name_entities=True)
         _print_title(step)
         for finding in step.findings:
-            gist = gist_of(Step(run, [finding]))
-            paragraph(one_line(gist.title, 400), INDENT)
-            if gist.next_step:
-                paragraph(gist.next_step, f"{INDENT}Next: ")
-            paragraph(gist.summary, INDENT)
+            account = account_of(Step(run, [finding]))
+            paragraph(one_line(account.title, 400), INDENT)
+            if account.next_step:
+                paragraph(account.next_step, f"{INDENT}Next: ")
+            paragraph(account.summary, INDENT)
             _print_evidence(finding)
         self._print_ending(run, run.results)
 
@@ -147,7 +148,7 @@ def _print_evidence(finding: FindingRecord) -> None:
     if finding.evidence:
         say(f"{INDENT}Evidence:")
     for event in sorted(finding.evidence, key=lambda event: event["at"]):
-        paragraph(one_line(event["text"], 400), f"{INDENT}  {event['id']} {clock(event['at']).split()[2]} ")
+        paragraph(one_line(gist(event["text"]), 400), f"{INDENT}  {event['id']} {clock(event['at']).split()[2]} ")
 
 
 def _print_transcript(run: Run) -> None:

@@ -9,7 +9,7 @@ from ..catalog.durations import format_duration
 from ..core.store.run_tables import Incident, looking
 from ..core.text.inert import one_line
 from ..core.text.phrases import clock, counted, iso
-from ..core.watch.health import agent_health, source_health, unreviewed, why_waiting
+from ..core.watch.health import agent_health, source_health
 from ..core.watch.problems import (
     agent_problems,
     delivery_problems,
@@ -20,6 +20,7 @@ from ..core.watch.problems import (
 from ..core.watch.project import Project
 from ..core.watch.reports import Row
 from ..core.watch.silences import in_force
+from ..core.watch.unreviewed import unreviewed, why_waiting
 from .options import COMMON, Common, parse_time
 from .output import emit, paragraph, say, table
 
@@ -110,7 +111,7 @@ def _print(report: Row) -> None:
         paragraph(problem["fix"], "    Fix: ")
     facts = {
         "Server": report["api"],
-        "Workers": report["workers"] is not None and f"{report['workers']} online",
+        "Workers": None if report["workers"] is None else f"{report['workers']} online",
         "Incidents": f"{report['open_incidents']} open",
         "Silenced": one_line(", ".join(report["silenced"]), 600),
     }

@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 import httpx
+from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from ..catalog.compile import TAG
 from ..core.signals.signal import Entity

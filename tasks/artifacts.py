@@ -2,8 +2,10 @@
 
 import hashlib
 import time
+from itertools import takewhile
 from uuid import UUID
 
+import httpx
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
@@ -62,10 +64,17 @@ def _draw(project: Project, now: float, deadline: float) -> None:
         _draw_overview(project, links, now)  # the cards link to it
     with looking(project.db) as session:
         threads = latest_threads(session, STALE)
-    for thread in threads:
-        if time.monotonic() < deadline:
+    faults: list[Exception] = []
+    for thread in takewhile(lambda _: time.monotonic() < deadline, threads):
+        try:
             _draw_card(project, thread, links)
+        except httpx.TransportError:
+            raise
+        except Exception as error:  # one card that the server refuses must not hold back the others
+            faults.append(error)
     _draw_overview(project, links, now)
+    if faults:
+        raise faults[0]
 
 
 def _draw_overview(project: Project, links: Links, now: float) -> None:

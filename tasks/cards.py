@@ -6,6 +6,7 @@ from itertools import count
 from ..core.store.run_tables import FindingRecord, Run
 from ..core.text.inert import markdown
 from ..core.text.phrases import clock, counted
+from ..core.text.templates import gist
 from ..core.watch.courses import chart_of
 from ..core.watch.project import Project
 from ..core.watch.threads import Step, Thread
@@ -77,7 +78,7 @@ def _finding(finding: FindingRecord, thread: Thread, step: Step, cited: set[str]
         rows = [
             (
                 f"{markdown(event['id'])}<br><sub>{clock(event['at']).replace(' ', '&nbsp;')}</sub>",
-                f"<samp>{markdown(event['text'], 400)}</samp>",
+                f"<samp>{markdown(gist(event['text']), 400)}</samp>",
             )
             for event in sorted(events, key=lambda event: event["at"])
         ]

@@ -7,7 +7,7 @@ from prefect.events import emit_event
 from ..catalog.compile import TAG
 from ..core.store.run_tables import Run, looking
 from ..core.text.inert import chat
-from ..core.watch.messages import gist_of
+from ..core.watch.messages import account_of
 from ..core.watch.project import Project
 from ..core.watch.threads import Step, steps_of
 from ..core.watch.wording import TROUBLE
@@ -27,24 +27,24 @@ def emit_outcomes(project: Project, runs: Sequence[Run]) -> None:
 
 
 def _emit(project: str, step: Step, links: Links) -> None:
-    run, gist = step.run, gist_of(step)
+    run, account = step.run, account_of(step)
     resource = {
         "prefect.resource.id": f"{TAG}.{project}.agent.{run.agent}",
         "prefect.resource.name": run.agent,
         f"{TAG}.project": project,
         f"{TAG}.agent": run.agent,
     }
-    if gist.entity:
-        resource[f"{TAG}.entity"] = chat(str(gist.entity))
+    if account.entity:
+        resource[f"{TAG}.entity"] = chat(str(account.entity))
     if step.findings and step.findings[0].verdict:
         resource[f"{TAG}.verdict"] = chat(step.findings[0].verdict.lower())
     # An automation may put these straight into a chat message.
     payload = {
         "run": run.name,
         "incident": step.incident_id and f"i{step.incident_id}",
-        "headline": chat(gist.title, 300),
-        "summary": chat(gist.summary, 2000),
-        "next_step": chat(gist.next_step, 500),
+        "headline": chat(account.title, 300),
+        "summary": chat(account.summary, 2000),
+        "next_step": chat(account.next_step, 500),
         "url": links.run(run),
         "incident_url": step.incident_id and links.card(step.incident_id),
     }

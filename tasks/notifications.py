@@ -15,7 +15,7 @@ from prefect.blocks.core import Block
 from ..blocks.references import read_document
 from ..catalog.errors import TriageError
 from ..core.text.inert import one_line
-from ..core.watch.messages import compose, gist_of
+from ..core.watch.messages import account_of, compose
 from ..core.watch.notices import Message, News, claim_message, record_send
 from ..core.watch.project import Project
 from ..core.watch.reports import Row, run_row
@@ -91,20 +91,20 @@ def _text(project: Project, message: Message) -> tuple[str, str]:
 
 
 def _notify_block(project: Project, message: Message) -> None:
-    block: Any = _load_block(str(message.destination.target))
+    block = _load_block(str(message.destination.target))
     subject, body = _text(project, message)
-    # Apprise's blocks swallow a failure unless asked. prefect-slack's and prefect-email's are not all synchronous.
+    # Apprise's blocks swallow a failure unless asked. Another package's may be asynchronous.
     with block.raise_on_failure() if isinstance(block, NotificationBlock) else nullcontext():
         if inspect.iscoroutine(sending := block.notify(body=body, subject=subject)):
             asyncio.run(sending)
 
 
-def _load_block(reference: str) -> Block:
+def _load_block(reference: str) -> Any:
     import prefect.blocks.notifications  # noqa: F401  # pyright: ignore[reportUnusedImport]
 
-    document = read_document(reference)
+    read_document(reference)  # says which block is missing
     try:
-        block = Block._from_block_document(document)  # pyright: ignore[reportPrivateUsage]
+        block: Any = Block.load(reference)
     except KeyError:
         raise TriageError("the package that provides this block is not installed on the worker") from None
     if not hasattr(block, "notify"):
@@ -127,17 +127,17 @@ def _post_json(project: Project, message: Message) -> None:
 
 
 def _entry(project: Project, news: News) -> Row:
-    step, gist, links = news.step, gist_of(news.step), Links.absolute(project)
+    step, account, links = news.step, account_of(news.step), Links.absolute(project)
     return {
         "id": f"{project.db.id}-{step.run.name}-{step.findings[0].id if step.findings else 0}",
         "project": project.catalog.name,
         "event": "finding" if step.findings else step.run.status,
-        "label": gist.entity and gist.entity.label,
-        "key": gist.entity and gist.entity.key,
+        "label": account.entity and account.entity.label,
+        "key": account.entity and account.entity.key,
         "verdict": step.findings[0].verdict if step.findings else None,
-        "headline": gist.headline,
-        "summary": gist.summary,
-        "next_step": gist.next_step,
+        "headline": account.headline,
+        "summary": account.summary,
+        "next_step": account.next_step,
         "url": links.run(step.run),
         "incident_url": step.incident_id and links.card(step.incident_id),
         "run": run_row(step.run, step.findings),

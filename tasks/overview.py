@@ -7,11 +7,12 @@ from sqlmodel import Session, col, func, select
 from ..core.store.run_tables import Incident, looking
 from ..core.text.inert import markdown
 from ..core.text.phrases import clock, counted
-from ..core.watch.health import agent_health, source_health, unreviewed, why_waiting
+from ..core.watch.health import agent_health, source_health
 from ..core.watch.project import Project
 from ..core.watch.records import entity_of
 from ..core.watch.silences import in_force
 from ..core.watch.threads import Thread, latest_threads
+from ..core.watch.unreviewed import unreviewed, why_waiting
 from ..core.watch.wording import lifetime, state_of
 from .links import Links
 from .markup import link, page, small, table
@@ -33,6 +34,7 @@ def overview(project: Project, links: Links, now: float) -> str:
                 _agents(session, project, now),
                 "### Sources",
                 table(("Source", "State"), sources),
+                small(["This page changes only while ticks run. `prefect-triage status` says whether they do."]),
             ]
         )
 

@@ -8,13 +8,12 @@ from ...catalog.agents import Agent
 from ...catalog.durations import HOUR
 from ...catalog.sources import Source
 from ..sources.pull import is_pulled
-from ..store.run_tables import Run, TrackedSignal
+from ..store.run_tables import Run
 from ..store.states import SourceState
 from ..text.phrases import clock, counted
 from .admission import daily_cap, runs_today, spend_in_period, spent_limit
 from .project import Project
 from .threads import WITHOUT_CONVERSATION
-from .tracking import worst_first
 from .wording import dollars
 
 
@@ -91,19 +90,3 @@ def agent_health(session: Session, project: Project, now: float) -> list[AgentHe
 
 def source_health(project: Project, now: float) -> list[SourceHealth]:
     return [SourceHealth(source, project.events.states.get(source.name), now) for source in project.catalog.sources]
-
-
-def unreviewed(session: Session, project: Project) -> list[TrackedSignal]:
-    """The signals that wait for an agent, worst first. Those that a run has now are not waiting."""
-    catalog = project.catalog
-    watching = {(trigger.name, agent.name) for trigger in catalog.triggers for agent in catalog.agents_on(trigger)}
-    rows = session.exec(select(TrackedSignal).filter_by(unreviewed=True, run_id=None))
-    return worst_first(row for row in rows if (row.trigger, row.agent) in watching)
-
-
-def why_waiting(row: TrackedSignal) -> str:
-    if row.failures:
-        return f"{row.waiting_for or row.agent} did not conclude ({counted(row.failures, 'try', 'tries')})"
-    if row.silence_id:
-        return "silenced"
-    return f"cooldown until {clock(row.retry_at)}" if row.retry_at else "next tick"

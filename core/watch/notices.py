@@ -25,6 +25,7 @@ DIGEST_GAP = 5 * MINUTE
 CLAIM = 5 * MINUTE
 FIRST_RETRY, LONGEST_RETRY = 15, 15 * MINUTE
 MOST_IN_DIGEST = 500
+_OPEN = col(Notice.done_at).is_(None)
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,6 @@ class News:
     """Without a finding, the news is that the run did not end well."""
     destinations: Sequence[Destination]
 
-    @property
-    def urgency(self) -> float:
-        return max((signal.severity for signal in self.step.signals), default=0.0)
-
 
 @dataclass(frozen=True)
 class Message:
@@ -68,7 +65,7 @@ class Undelivered:
     retry_at: float
 
 
-def own_destinations(agent: Agent) -> list[Destination]:
+def _own_destinations(agent: Agent) -> list[Destination]:
     found = _blocks(agent.notify)
     if agent.slack_webhook:
         found.append(Destination("slack_webhook", agent.slack_webhook, name=f"the slack_webhook of {agent.name}"))
@@ -83,33 +80,35 @@ def _blocks(named: Sequence[BlockReference | str]) -> list[Destination]:
     return [Destination("notify", name, name=name) for name in names]
 
 
-def _destinations(session: Session, catalog: Catalog, run: Run | None) -> list[Destination]:
-    """Those of the nearest agent up the chain that has any, or else the catalog's."""
-    while run:
-        if own := [each for agent in catalog.agents if agent.name == run.agent for each in own_destinations(agent)]:
-            return own
-        run = session.get(Run, run.parent_id, options=WITHOUT_CONVERSATION) if run.parent_id else None
-    return _blocks(catalog.notify)
-
-
-def _open_notices(session: Session) -> Sequence[Notice]:
-    return session.exec(select(Notice).filter_by(done_at=None).order_by(col(Notice.id))).all()
-
-
 def _waiting(session: Session, catalog: Catalog) -> list[News]:
-    waiting: list[News] = []
-    for notice in _open_notices(session):
-        run = session.get_one(Run, notice.run_id, options=WITHOUT_CONVERSATION)
-        findings = [session.get_one(FindingRecord, notice.finding_id)] if notice.finding_id else []
-        waiting.append(News(notice.id, Step(run, findings), _destinations(session, catalog, run)))
-    return waiting
+    """A run's destinations are those of the nearest agent up its chain that has any, or else the catalog's."""
+    query = select(Notice.id, Run, FindingRecord).join(Run, col(Run.id) == Notice.run_id)
+    query = query.outerjoin(FindingRecord, col(FindingRecord.id) == Notice.finding_id)
+    rows = session.exec(query.where(_OPEN).options(*WITHOUT_CONVERSATION).order_by(col(Notice.id))).all()
+    own = {agent.name: _own_destinations(agent) for agent in catalog.agents}
+    fallback = _blocks(catalog.notify)
+
+    def destinations(agent: str, parent_id: int | None) -> list[Destination]:
+        if own.get(agent) or parent_id is None or not any(own.values()):
+            return own.get(agent) or fallback
+        parent = session.exec(select(Run.agent, Run.parent_id).where(Run.id == parent_id)).first()
+        return destinations(*parent) if parent else fallback
+
+    return [
+        News(notice_id, Step(run, [finding] if finding else []), destinations(run.agent, run.parent_id))
+        for notice_id, run, finding in rows
+    ]
+
+
+def _outbox(session: Session, destination: Destination) -> Outbox:
+    return session.get(Outbox, destination.key) or Outbox(destination=destination.key)
 
 
 def _queues(session: Session, waiting: Sequence[News]) -> list[tuple[Destination, Outbox, list[News]]]:
     """Each destination that lacks something, with what it lacks."""
     queues: list[tuple[Destination, Outbox, list[News]]] = []
     for destination in dict.fromkeys(each for news in waiting for each in news.destinations):
-        outbox = session.get(Outbox, destination.key) or Outbox(destination=destination.key)
+        outbox = _outbox(session, destination)
         delivered = set(outbox.delivered)
         if lacking := [
             news for news in waiting if destination in news.destinations and news.notice_id not in delivered
@@ -120,20 +119,32 @@ def _queues(session: Session, waiting: Sequence[News]) -> list[tuple[Destination
 
 def claim_message(project: Project, now: float) -> Message | None:
     """The next message to send. Its destination is the caller's until `record_send`."""
-    with looking(project.db) as session:
-        if not _open_notices(session):
+    with looking(project.db) as session:  # most ticks have nothing to do here, and must not take the lock for it
+        if session.exec(select(Notice.id).where(_OPEN).limit(1)).first() is None:
+            return None
+        if not any(_plan(session, project.catalog, now)):
             return None
     with deciding(project.db) as session:
-        waiting = _waiting(session, project.catalog)
-        queues = _queues(session, waiting)
-        _close_delivered(session, waiting, {news.notice_id for _, _, lacking in queues for news in lacking}, now)
-        # One that keeps failing goes last, so that it delays no other.
-        for destination, outbox, lacking in sorted(queues, key=lambda queue: queue[1].failures):
-            if outbox.held_until <= now and (count := _may_send(session, project.catalog, outbox, now)):
-                outbox.held_until = now + CLAIM
-                session.add(outbox)
-                return Message(destination, sorted(lacking, key=lambda news: -news.urgency)[:count])
-    return None
+        done, message = _plan(session, project.catalog, now)
+        _close(session, done, now)
+        if message:
+            outbox = _outbox(session, message.destination)
+            outbox.held_until = now + CLAIM
+            session.add(outbox)
+        return message
+
+
+def _plan(session: Session, catalog: Catalog, now: float) -> tuple[set[int], Message | None]:
+    """The notices that need no more sending, and the message that is due."""
+    waiting = _waiting(session, catalog)
+    oldest = now - catalog.retention.events
+    queues = _queues(session, [news for news in waiting if (news.step.run.finished_at or now) > oldest])
+    done = {news.notice_id for news in waiting} - {news.notice_id for _, _, lacking in queues for news in lacking}
+    # One that keeps failing goes last, so that it delays no other.
+    for destination, outbox, lacking in sorted(queues, key=lambda queue: queue[1].failures):
+        if outbox.held_until <= now and (count := _may_send(session, catalog, outbox, now)):
+            return done, Message(destination, sorted(lacking, key=lambda news: -news.step.severity)[:count])
+    return done, None
 
 
 def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) -> int:
@@ -150,12 +161,11 @@ def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) ->
     return 0 if session.exec(select(Run.id).where(col(Run.status).in_(UNFINISHED))).first() else MOST_IN_DIGEST
 
 
-def _close_delivered(session: Session, waiting: Sequence[News], lacking: set[int], now: float) -> None:
-    if done := [news for news in waiting if news.notice_id not in lacking]:
-        for news in done:
-            session.get_one(Notice, news.notice_id).done_at = now
-        for outbox in session.exec(select(Outbox)):
-            outbox.delivered = [id_ for id_ in outbox.delivered if id_ in lacking]
+def _close(session: Session, done: set[int], now: float) -> None:
+    for notice_id in done:
+        session.get_one(Notice, notice_id).done_at = now
+    for outbox in session.exec(select(Outbox)):
+        outbox.delivered = [notice_id for notice_id in outbox.delivered if notice_id not in done]
 
 
 def record_send(project: Project, message: Message, now: float, error: str | None, retry_after: float = 0.0) -> None:

@@ -86,7 +86,7 @@ def incidents_of(entity: Entity | None) -> list[Any]:
 
 
 def incident_cards(project: Project, *, entity: Entity | None = None, limit: int | None = 50) -> list[Row]:
-    """Open incidents first, then the newest."""
+    """Open incidents, worst first, then closed ones, newest first."""
     with looking(project.db) as session:
         return [card_row(thread) for thread in latest_threads(session, *incidents_of(entity), limit=limit)]
 

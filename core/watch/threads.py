@@ -52,10 +52,17 @@ class Step:
         return self.findings[0].incident_id if self.findings else self.run.incident_id
 
     @property
+    def severity(self) -> float:
+        return max((signal["severity"] for signal in self._stored_signals), default=0.0)
+
+    @property
+    def _stored_signals(self) -> list[dict[str, Any]]:
+        return self.findings[0].signals if self.findings else self.run.signals
+
+    @property
     def signals(self) -> list[Signal]:
         """Worst first."""
-        stored = self.findings[0].signals if self.findings else self.run.signals
-        return sorted(load_signals(stored), key=lambda signal: (not signal.alarming, -signal.severity))
+        return sorted(load_signals(self._stored_signals), key=lambda signal: (not signal.alarming, -signal.severity))
 
 
 @dataclass(frozen=True)
@@ -102,14 +109,21 @@ class Thread:
 
 
 def latest_threads(session: Session, *where: Any, limit: int | None = None) -> list[Thread]:
-    """The incidents that meet `where`: open ones first, then the newest."""
-    order = (col(Incident.closed_at).is_not(None), col(Incident.id).desc())
-    incidents = session.exec(select(Incident).where(*where).order_by(*order).limit(limit)).all()
-    starts = range(0, len(incidents), _AT_ONCE)
-    return [thread for start in starts for thread in _threads(session, incidents[start : start + _AT_ONCE])]
+    """The incidents that meet `where`: open ones, worst first, then closed ones, newest first."""
+    matching, is_open = select(Incident).where(*where), col(Incident.closed_at).is_(None)
+    threads = _threads(session, session.exec(matching.where(is_open)).all())
+    threads.sort(key=lambda thread: (-max(step.severity for step in thread.steps), -thread.incident.id))
+    closed = matching.where(~is_open).order_by(col(Incident.id).desc()).limit(limit and max(limit - len(threads), 0))
+    return [*threads, *_threads(session, session.exec(closed).all())][:limit]
 
 
 def _threads(session: Session, incidents: Sequence[Incident]) -> list[Thread]:
+    """In parts, since a database takes only so many parameters."""
+    starts = range(0, len(incidents), _AT_ONCE)
+    return [thread for start in starts for thread in _some_threads(session, incidents[start : start + _AT_ONCE])]
+
+
+def _some_threads(session: Session, incidents: Sequence[Incident]) -> list[Thread]:
     found: dict[int, dict[int, list[FindingRecord]]] = {incident.id: {} for incident in incidents}
     on_card = col(FindingRecord.incident_id).in_(found)
     for finding in session.exec(select(FindingRecord).where(on_card).order_by(col(FindingRecord.id))):

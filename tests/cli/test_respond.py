@@ -44,6 +44,11 @@ def test_findings_lists_open_incidents_first_with_the_root_cause_leading(cli, da
     assert cli("show", cards[0]["id"]).code == 0 and cli("runs").code == 0
 
 
+def test_the_worst_open_incident_leads(cli):
+    failing(saved(chain()), services=("worst", "mild", "other")).tick(70)
+    assert [card["key"] for card in cli("findings", "--json", "--limit", 1).rows] == ["worst"]
+
+
 def test_show_tells_the_thread_in_order_with_a_sparkline(cli):
     failing(saved(chain())).tick(70)
     out = cli("show", "i1").out

@@ -99,6 +99,14 @@ def test_an_outage_of_the_api_raises_nothing_and_is_made_up_for(name, drawn, fre
     assert drawn().keys() == {"found", "i1"}
 
 
+def test_one_card_that_cannot_be_drawn_holds_back_no_other(name, drawn, monkeypatch):
+    timeline = failing(chain(name=name), services=("a", "b"))
+    timeline.tick(70)
+    monkeypatch.setattr(artifacts, "card", lambda thread, links: {"b": "fine"}[thread.entity.key])
+    announce(timeline.project, [], minute(70))
+    assert drawn().keys() == {"found", "i2"} and drawn()["i2"]["id"] in drawn()["found"]["data"]
+
+
 def test_trouble_shows_on_the_card_in_the_overview_and_as_an_event(name, drawn, prefect_server):
     with ModelServer(never_concluding("The pool looks full.")) as server:
         timeline = failing(with_model(server, max_rounds=1, daily_cap=1, budget_usd=2) | {"name": name}, ("a", "b"))

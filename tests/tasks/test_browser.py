@@ -57,11 +57,11 @@ def artifact(page, holding):
     return content
 
 
-def photograph(page, content, name):
+def photograph(page, content, name, height=None):
     if folder := os.environ.get("TRIAGE_SCREENSHOTS"):
         box = content.bounding_box()
         margin = {"x": box["x"] - 16, "y": box["y"] - 12, "width": box["width"] + 32, "height": box["height"] + 24}
-        page.screenshot(path=Path(folder, f"{name}.png"), clip=margin)
+        page.screenshot(path=Path(folder, f"{name}.png"), clip=box | {"height": height} if height else margin)
 
 
 @pytest.mark.timeout(900)
@@ -84,7 +84,8 @@ def test_from_the_overview_to_an_incident_its_run_and_that_runs_child(demo, chro
         assert "GATEWAY_KEY_PATH" in card.get_by_role("table").first.inner_text()
         chart = card.get_by_role("img", name="Chart: ")
         assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 400
-        photograph(page, card, "incident")
+        photograph(page, card, "incident-card")
+        photograph(page, page.locator("body"), "incident", height=600)
 
         card.get_by_role("link", name="triage-logs run").first.click()
         page.get_by_text("triage-logs: service=payments").first.wait_for()

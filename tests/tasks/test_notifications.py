@@ -1,7 +1,11 @@
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from prefect import flow
 
 from prefect_triage.core.store.run_tables import looking
 from prefect_triage.core.watch.notices import CLAIM, claim_message, undelivered
@@ -9,6 +13,7 @@ from prefect_triage.tasks import notifications
 from prefect_triage.tasks.notifications import send_notices
 from support.incidents import failing, imitating, never_concluding, with_model
 from support.model_server import ModelServer, conclude
+from support.prefect_server import wait_for
 from support.receivers import Receiver
 from support.timelines import chain, minute
 
@@ -117,6 +122,16 @@ def test_a_bad_address_is_explained_without_showing_it(hook, free_port, address,
     assert reason in failure.error and "s3cret" not in failure.error
 
 
+def test_a_destination_that_stays_broken_does_not_pile_up_for_ever(hook):
+    timeline = failing(chain(rca={"webhook_url": hook.url}))
+    timeline.tick(70)
+    hook.replies = [(404, {})] * 3
+    send(timeline, 13 * 24 * 60)
+    assert failures(timeline)
+    send(timeline, 15 * 24 * 60)
+    assert len(hook.refused) == 1 and not failures(timeline)
+
+
 def test_what_a_dead_process_claimed_goes_out_later(hook):
     timeline = failing(chain(rca={"webhook_url": hook.url}))
     timeline.tick(70)
@@ -169,12 +184,10 @@ def blocks(prefect_api, hook):
 
 
 def test_blocks_get_inert_text_and_a_link_to_the_run(blocks, hook, prefect_server):
-    from dataclasses import replace
-
     timeline = failing(chain(notify=list(blocks.values())), text=imitating("127.0.0.1:1") + " {{key}}")
     timeline.host = replace(timeline.host, flow_run_id="f1")
     timeline.tick(70)
-    send(timeline)
+    flow(lambda: send(timeline), name="sending", persist_result=False)()  # where blocks choose to be synchronous or not
     for path in blocks:
         (text,) = [request.json["text"] for request in hook.at(path)]
         assert "channel" in text and "Next step: " in text and text.endswith(f"{prefect_server.ui}/runs/flow-run/f1")
@@ -202,6 +215,23 @@ def test_a_block_that_cannot_notify_is_named(prefect_api, hook):
     send(timeline)
     plain, absent = failures(timeline)
     assert plain.error == "it is not a notification block" and "not saved" in absent.error
+
+
+def test_the_documented_automation_passes_a_root_cause_on(blocks, hook, prefect_server, name):
+    from prefect_triage.tasks.events import emit_outcomes
+
+    page = (Path(__file__).parents[2] / "docs" / "notifications.md").read_text(encoding="utf-8")
+    trigger = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1].replace('"shop"', f'"{name}"'))
+    block = prefect_server.get("/block_types/slug/custom-webhook/block_documents/name/loopback")
+    action = {"type": "send-notification", "block_document_id": block["id"], "body": "{{ event.payload.headline }}"}
+    prefect_server.post("/automations/", name=name, trigger=trigger, actions=[action])
+
+    timeline = failing(chain(name=name))
+    flagged = timeline.execute(timeline.judge(70).runs[0])
+    runs = [flagged.run, timeline.execute(flagged.handoffs[0]).run]
+    # The server takes a moment to load a new automation.
+    wait_for(lambda: hook.received or emit_outcomes(timeline.project, runs), "the automation")
+    assert hook.received[0].json["text"].endswith(timeline.cards()[0]["headline"])
 
 
 def test_apprises_slack_sender_makes_no_mention_of_event_text(hook):
