@@ -3,6 +3,7 @@
 from typing import Annotated, Any, cast
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -38,6 +39,16 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]  # pyright: ignore[reportUnknownVariableType]
 
 
+def _compiles(pattern: str) -> str:
+    import regex
+
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
 class _OneOrMany(BeforeValidator):
     """A list of one may be written without its brackets."""
 
@@ -49,6 +60,7 @@ AnyCase = BeforeValidator(_lower)
 OneOrMany = _OneOrMany(_listed)
 Text = Annotated[str, BeforeValidator(_scalar_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Name = Annotated[Text, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+Regex = Annotated[str, AfterValidator(_compiles)]
 Duration = Annotated[
     int,
     BeforeValidator(parse_duration),

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import SerializeAsAny, field_validator, model_validator
 
-from .fields import AnyCase, Duration, Name, Section, Text
+from .fields import AnyCase, Duration, Name, Regex, Section, Text
 
 FINDINGS = "findings"
 """The built-in source: each finding is an event on its entity's timeline."""
@@ -25,23 +25,12 @@ class Label(Section):
     """This label names the entity."""
     type: Annotated[Literal["string", "number"], AnyCase] = "string"
     """`number` makes it a measurement."""
-    pattern: str | None = None
+    pattern: Regex | None = None
     """A regular expression: the value becomes its first group, or with `replace` each match is rewritten."""
     replace: Text | None = None
     """What each match of `pattern` becomes."""
     map: dict[Text, Text] = {}
     """Values to rename, applied last."""
-
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        import regex
-
-        try:
-            regex.compile(pattern)
-        except regex.error as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-        return pattern
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,8 +2,9 @@
 
 from typing import ClassVar, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
+from ...catalog.fields import Regex
 from ...catalog.sources import Label
 from .connector import FILE, Connector
 
@@ -21,19 +22,8 @@ FORMAT_LABELS: dict[str | None, tuple[Label, ...]] = {
 class Formatted(Connector):
     any_format: ClassVar[bool] = True
 
-    pattern: str | None = None
+    pattern: Regex | None = None
     """With `format: text`: a regular expression for an event's first line. Its named groups are the fields."""
-
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        import regex
-
-        try:
-            regex.compile(pattern)
-        except regex.error as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-        return pattern
 
     @model_validator(mode="after")
     def _pattern_is_for_text(self) -> Self:
