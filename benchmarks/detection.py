@@ -12,7 +12,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.fleets import Fleet
 
 CONSTANTS = (
-    *("CERTAIN", "CLEARLY", "_RECOVERED", "_UNLIKELY", "ENTITY_GAP", "SOURCE_GAP", "_FRACTION", "_REACH"),
+    *("CERTAIN", "CLEARLY", "_RECOVERED", "_UNLIKELY", "ENTITY_GAP", "SOURCE_GAP", "_DROP_FACTOR", "_REACH"),
     *("_PAST_RECORD", "_PAST_USUAL", "_PAST_NOISE"),
 )
 

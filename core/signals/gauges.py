@@ -37,6 +37,8 @@ class Gauge:
     """One reading far out is in its nature, as with a latency."""
     totals: Literal["restarts", "failures", "other"] | None = None
     """What it is a running total of, if it is one."""
+    is_probe: bool = False
+    """1 when a check passed and 0 when it failed, as Prometheus's `up`."""
     is_traffic: bool = False
     """More of it is worth a look, but is no incident."""
 
@@ -48,6 +50,8 @@ def gauge_named(name: str, limit: float | None = None) -> Gauge:
     scale = 100.0 if words & _PERCENT or "%" in name else 1.0 if words & _FRACTION else None
     if limit is not None:
         return Gauge(limit, 1 if limit > 0 else -1, scale)
+    if name.lower() in ("up", "probe_success") or name.lower().endswith("_up"):
+        return Gauge(worse=-1, is_probe=True)
     if words & {"restart", "restarts"}:
         return Gauge(totals="restarts")
     # Prometheus names a counter so; `total_latency_ms` is none.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..text.inert import one_line
 from ..text.phrases import clock, number, span
-from .arrays import Floats, Ints, highest, quantile, ratio, steps
+from .arrays import Floats, highest, quantile, ratio, steps
 from .gauges import Gauge
 from .signal import Signal
 from .timeline import HOUR, MINUTE, Timeline
@@ -83,7 +83,8 @@ def _trend(timeline: Timeline, used: Floats, spread: Floats, count: Floats, seco
     """The rise a second over the last so many seconds, where each third rose from the one before; a step does not."""
     first = timeline.bucket(timeline.end - seconds)
     middles = (timeline.starts + timeline.widths / 2)[first:]
-    cuts: Ints = middles.searchsorted(timeline.starts[first] + timeline.widths[first:].sum() * np.arange(3) / 3)
+    third = float(timeline.end - timeline.starts[first]) / 3
+    cuts = [int(middles.searchsorted(timeline.end - back * third)) for back in (3, 2, 1)]
     weights = count[:, first:]
     size = np.add.reduceat(weights, cuts, axis=1)
     level = ratio(np.add.reduceat(np.nan_to_num(used[:, first:]) * weights, cuts, axis=1), size)

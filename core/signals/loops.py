@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..text.inert import one_line
-from ..text.phrases import clock, number
+from ..text.phrases import clock, counted, number
 from .baseline import on_other_days
 from .signal import Signal
 from .timeline import HOUR, MINUTE
@@ -18,13 +18,17 @@ _PATIENCE = 15 * MINUTE
 _SEVERITY = 6.0
 
 
-def crash_loops(watch: Watch, crashes: Counts, *, spread: int = 1) -> Iterator[Signal]:
-    """Each row counts one sign of a restart; `spread` is how many of the latest buckets must show it."""
+def crash_loops(watch: Watch, crashes: Counts, *, spread: int = 1, declared: bool = False) -> Iterator[Signal]:
+    """Each row counts one sign of a restart; `spread` is how many of the latest buckets must show it.
+
+    `declared` trusts a single `CrashLoopBackOff`, which Kubernetes reports only once it has seen a loop.
+    """
     timeline, hits = watch.timeline, crashes.hits
     first = timeline.last(_SPAN)
     since = watch.since(KIND, crashes.tracks)
     lately = hits[:, first:].sum(axis=1)
     repeated = (lately >= max(2, SEVERAL * watch.strictness)) & ((hits[:, first:] > 0).sum(axis=1) >= spread)
+    repeated |= np.array([declared and t.subject.endswith("=CrashLoopBackOff") for t in crashes.tracks], np.bool_)
     repeated &= hits[:, timeline.window :].any(axis=1)
     going = hits[:, timeline.last(_PATIENCE) :].any(axis=1)
     for row in np.flatnonzero(going & (repeated | np.isfinite(since))).tolist():
@@ -40,7 +44,9 @@ def crash_loops(watch: Watch, crashes: Counts, *, spread: int = 1) -> Iterator[S
         unusual = lately[row] > 3 * expected + 3 * np.sqrt(expected) and (spread == 1 or seconds >= _SPAN)
         if unusual or np.isfinite(since[row]):
             total = hits[row, timeline.bucket(began) :].sum()
-            text = f"keeps restarting: {one_line(track.subject, 100)} {total:,.0f} times since {clock(began)}"
+            text = (
+                f"keeps restarting: {one_line(track.subject, 100)} {counted(int(total), 'time')} since {clock(began)}"
+            )
             text += f", usually {number(usual * HOUR)} an hour" if seconds else ""
             chart = timeline.chart("restarts an hour", hits[row] / timeline.widths * HOUR, began, 0, usual * HOUR)
             yield track.signal(KIND, text, _SEVERITY, began, chart)

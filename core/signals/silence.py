@@ -17,7 +17,7 @@ ENTITY_GAP, SOURCE_GAP = 10 * MINUTE, 30 * MINUTE
 _RETIRED_AFTER = DAY
 _SETTLED_AFTER = 3 * HOUR
 _MISSED_BEATS = 4
-_FRACTION = 4
+_DROP_FACTOR = 4
 """A drop leaves at most one event in this many."""
 
 
@@ -137,7 +137,7 @@ def drops(watch: Watch, tracks: Sequence[Track], events: Floats, heard: Bools, l
         pace = np.fmin(quantile(paces[None], 0.25)[0], lowest(paces[: max(timeline.hours - earlier.start, 0)]))
         expected = tails(np.fmin(pace, on_other_days[first:]) * seconds[first:])
         got = tails(events[row, first:])
-        fraction = _FRACTION / 2 if lasting[row] else 1 + (_FRACTION - 1) * watch.strictness
+        fraction = _DROP_FACTOR / 2 if lasting[row] else 1 + (_DROP_FACTOR - 1) * watch.strictness
         still_low = got[timeline.window - first] * fraction <= expected[timeline.window - first] + fraction
         if still_low and got[0] * fraction <= expected[0] and expected[0] - got[0] >= 3 * CERTAIN:
             text = f"{got[0]:,.0f} events in the last {span(timeline.end - timeline.starts[first])}"

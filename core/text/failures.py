@@ -49,7 +49,7 @@ _CHANGE_WORDS = _vocabulary("""
     release released reload reloaded restart restarted restarting rollback rollout scaled scaling upgrade upgraded
 """)
 
-_CRASH = re.compile(r"crash|back ?off|oom|out of memory|segfault")
+_CRASH = re.compile(r"crash|back ?off|oom|out of memory|segfault|cannot run|start error")
 _RESTART = re.compile(r"^(?:re ?)?(?:start|started|starting|boot|booted)$|\brestart")
 _ROLLOUT = re.compile(r"killing|scal(?:ing|ed)|roll ?out|rolling|deploy|graceful|sigterm")
 _START_UP_LINE = re.compile(
@@ -152,6 +152,8 @@ def is_client_error(label: str, value: str) -> bool:
 
 def is_crash(label: str, value: str) -> bool:
     spelled = " ".join(words_of(value))
+    if (label, value) == ("reason", "Error"):  # how Kubernetes says that a container exited
+        return True
     return is_failure(label, value) and "image" not in spelled and _CRASH.search(spelled) is not None
 
 

@@ -95,7 +95,7 @@ class Layout:
         self.groups: dict[tuple[str, str], Group] = defaultdict(Group)
         """By role and label."""
         self.measured: dict[str, Measurements] = {}
-        """By how they are judged: `limit`, `range`, or what they are running totals of."""
+        """By how they are judged: `limit`, `range`, `probe`, or what they are running totals of."""
         known = (one.entity for one in series if one.kind == "events" and one.source == source)
         self.owners = {entity: owner for owner, entity in enumerate(known)}
         for row, one in enumerate(series):
@@ -122,7 +122,8 @@ class Layout:
     def _add_measurement(self, row: int, series: Series, limits: Mapping[str, float]) -> None:
         name, subject = measurement_names(series.name, series.value)
         gauge = gauge_named(name, limits.get(name))
-        kind = self.measured.setdefault(gauge.totals or ("range" if gauge.limit is None else "limit"), Measurements())
+        judged_by = "probe" if gauge.is_probe else gauge.totals or ("range" if gauge.limit is None else "limit")
+        kind = self.measured.setdefault(judged_by, Measurements())
         kind.rows.append(row)
         kind.tracks.append(Track(series.entity, series.source, subject))
         kind.gauges.append(gauge)

@@ -127,6 +127,10 @@ class SourceSurvey:
                 else None
             )
             yield label, failing.Channel(counts, partial(self._name, group), runs, filtered, role == "refused")
+        if probes := self.layout.measured.get("probe"):
+            readings = self._readings(probes)
+            counts = Counts(probes.tracks, (readings.count - readings.total).clip(0, readings.count), readings.count)
+            yield "probes", failing.Channel(counts, lambda row, _: f"down: {probes.tracks[row].subject}=0", Runs(False))
         if totals := self.layout.measured.get("failures"):
             added = self._readings(totals).increases()
             counts = Counts(totals.tracks, added, added)
@@ -155,7 +159,9 @@ class SourceSurvey:
         if self.connector in _SCHEDULED:
             return
         for group in self.layout.with_role("crash").values():
-            yield from loops.crash_loops(self.watch, self._each_series(group, HOUR))
+            yield from loops.crash_loops(
+                self.watch, self._each_series(group, HOUR), declared=self.connector == "kubernetes"
+            )
         if totals := self.layout.measured.get("restarts"):
             readings = self._readings(totals)
             yield from loops.crash_loops(self.watch, Counts(totals.tracks, readings.increases(), readings.count))

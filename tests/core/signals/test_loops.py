@@ -42,3 +42,10 @@ def test_a_restart_counter_counts_its_rises_only():
     world.gauge("cart", "restart_count", 0, 5 * H, lambda at: 7 + max(at - 4 * H, 0) // (5 * M))
     world.gauge("search", "restart_count", 0, 5 * H, lambda at: 40 if at < 2 * H else int(at > 3 * H))
     assert world.watch(0, 5 * H).alarms == {("cart", "crash_loop"): (4 * H + 20 * M, 5 * H)}
+
+
+@pytest.mark.parametrize(("reason", "times"), [("CrashLoopBackOff", 1), ("ContainerCannotRun", 3), ("Error", 3)])
+def test_what_kubernetes_says_of_a_dying_container(reason, times):
+    world = World()
+    world.runs("cart", 0, 30, "x" * times, bad=reason, label="reason")
+    assert list(world.watch(0, 10 * M, connector="kubernetes").alarms) == [("cart", "crash_loop")]

@@ -106,3 +106,9 @@ def test_a_percentage_where_high_is_good():
 )
 def test_quiet_measurements_from_the_first_window_on(name, level, noise):
     assert measured(name, level, noise, start=0).alarms == {}
+
+
+def test_a_target_is_down_for_as_long_as_its_probe_fails_but_one_missed_scrape_is_quiet():
+    seen = measured("up", lambda at: not (at == 25 * H or 26 * H <= at < 40 * H), 0, every="10m", step=M)
+    assert seen.alarms == {("db", "failures"): (26 * H + 10 * M, 40 * H)}
+    assert "down: up=0" in seen.first("failures").text
