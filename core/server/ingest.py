@@ -5,6 +5,7 @@ import hmac
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cache
@@ -49,7 +50,7 @@ class _Endpoint:
         self._sources = {source.name: source for source in project.catalog.sources}
         # Memory stays bounded however many clients post, and a small post never waits behind the large ones.
         self._large_uploads, self._unproven_uploads = asyncio.Semaphore(3), asyncio.Semaphore(1)
-        self._large_work, self._small_work = asyncio.Semaphore(1), asyncio.Semaphore(4)
+        self._large_work, self._small_work = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
         self._resolve = cast(Resolver, cache(project.resolve))
         self._signing = {source.name for source in project.catalog.sources if self._checks_signatures(source)}
 
@@ -137,8 +138,7 @@ class _Endpoint:
                 return load_body(source, content, self._project.events, now=time.time(), key=key, is_csv=is_csv)
 
             may_be_large = len(body) > MB or "content-encoding" in headers or body.startswith(GZIP_MAGIC)
-            async with self._large_work if may_be_large else self._small_work:
-                return await asyncio.to_thread(store)
+            return await asyncio.wrap_future((self._large_work if may_be_large else self._small_work).submit(store))
 
 
 def _is_protobuf(request: Request) -> bool:

@@ -8,6 +8,8 @@ BODY_BYTES = 32 * MB
 BODY_LINES = 1_000_000
 JSON_VALUES, JSON_CONTAINERS = 3_000_000, 1_000_000
 """In one JSON document, by its commas and brackets: each costs far more memory than its two bytes."""
+PROTOBUF_ITEMS = 200_000
+"""Spans, logs or metrics in one OTLP export."""
 JSON_DEPTH = 254
 """The deepest that orjson writes."""
 

@@ -38,19 +38,19 @@ def numbered(lines: list[bytes], first: int) -> list[Line]:
 
 def read_lines(stream: Readable) -> Iterator[Line]:
     """An endless line comes out cut short, but still over every limit, for its format to refuse."""
-    number, rest = 1, b""
+    number, unfinished = 1, list[bytes]()
     while block := stream.read(MB):
-        if number == 1 and not rest and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        if number == 1 and not unfinished and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             raise InputError("the input is UTF-16 text; save it as UTF-8")
-        if len(rest) > BODY_BYTES + 1 and b"\n" not in block:
-            continue
-        data = rest + block
         # A final CR may be half of a CRLF.
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-        lines, rest = data[:end].splitlines(), data[end:]
-        yield from numbered(lines, number)
-        number += len(lines)
-    yield from numbered(rest.splitlines(), number)
+        if end := max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1:
+            lines, unfinished = b"".join([*unfinished, block[:end]]).splitlines(), [block[end:]]
+            yield from numbered(lines, number)
+            number += len(lines)
+        elif sum(map(len, unfinished)) <= BODY_BYTES:
+            unfinished.append(block)
+    lines, unfinished = b"".join(unfinished).splitlines(), []
+    yield from numbered(lines, number)
 
 
 def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:

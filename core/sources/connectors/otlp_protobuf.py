@@ -9,8 +9,9 @@ import orjson
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.message import DecodeError
 
-from ....catalog.errors import InputError
+from ....catalog.errors import InputError, LimitError
 from ..connector import Record
+from ..limits import PROTOBUF_ITEMS
 
 _NAMES = {
     "logs": ("logs", "Logs", "log_records", "logRecords"),
@@ -33,10 +34,13 @@ def json_lines(signal: str, body: bytes) -> Iterator[bytes]:
         request.ParseFromString(body)
     except DecodeError:
         raise InputError(f"the body is not an OTLP export of {signal} in protobuf") from None
+    count = 0
     for group in getattr(request, f"resource_{plural.lower()}"):
         resource = MessageToDict(group.resource)
         for scope in getattr(group, f"scope_{plural.lower()}"):
             items = getattr(scope, attribute)
+            if (count := count + len(items)) > PROTOBUF_ITEMS:
+                raise LimitError(f"the export has more than the limit of {PROTOBUF_ITEMS:,} {signal}; send it in parts")
             for start in range(0, len(items), _ITEMS_A_LINE):
                 part = {key: list(map(_item, items[start : start + _ITEMS_A_LINE]))}
                 yield orjson.dumps({f"resource{plural}": [{"resource": resource, f"scope{plural}": [part]}]})

@@ -87,13 +87,14 @@ def _spans_lines(head: list[Line]) -> bool:
     )
 
 
-def _documents(lines: Iterator[Line]) -> Iterator[Line]:
-    """Each object of the documents, and of their outer arrays, as if it stood on the line where it starts."""
+def _joined(lines: Iterator[Line]) -> tuple[str, list[int]]:
+    """The text without its indentation, and the number that each of its lines had."""
     numbers: list[int] = []
     data = bytearray()
     for number, line in lines:
         numbers.append(number)
-        data += line.strip() + b"\n"
+        data += line.strip()
+        data += b"\n"
         if len(data) > BODY_BYTES + 1 or len(numbers) > BODY_LINES:
             raise LimitError(
                 f"one JSON document is limited to {BODY_BYTES // MB} MB and {BODY_LINES:,} lines; "
@@ -101,8 +102,13 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
             )
     if data.count(b"{") + data.count(b"[") > JSON_CONTAINERS or data.count(b",") > JSON_VALUES:
         raise LimitError(_TOO_MANY)
-    text, decoder = data.decode(errors="surrogateescape"), json.JSONDecoder()
-    found: list[Line] = []
+    return data.decode(errors="surrogateescape"), numbers
+
+
+def _documents(lines: Iterator[Line]) -> Iterator[Line]:
+    """Each object of the documents, and of their outer arrays, as if it stood on the line where it starts."""
+    (text, numbers), decoder = _joined(lines), json.JSONDecoder()
+    found: list[tuple[int, int, int]] = []
     position = row = open_arrays = 0
     while (start := _next_value(text, position)) < len(text):
         row += text.count("\n", position, start)
@@ -118,11 +124,11 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
             raise LimitError(f"line {numbers[row]}: {_TOO_DEEP}, or a number too long to read") from None
         if len(found) == BODY_LINES:
             raise LimitError(_TOO_MANY)
-        found.append((numbers[row], text[start:position].encode(errors="surrogateescape")))
+        found.append((numbers[row], start, position))
         row += text.count("\n", start, position)
     if open_arrays:
         raise InputError(f"line {numbers[-1]}: not JSON: the array is never closed")
-    return iter(found)
+    return ((number, text[start:end].encode(errors="surrogateescape")) for number, start, end in found)
 
 
 def _next_value(text: str, position: int) -> int:

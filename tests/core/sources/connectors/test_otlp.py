@@ -1,17 +1,17 @@
 """Against the OpenTelemetry SDK's own exporters."""
 
 import pytest
-from opentelemetry._logs import SeverityNumber
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.logs import SeverityNumber
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind
 
+from prefect_triage.core.sources.limits import PROTOBUF_ITEMS
 from support.sources import NOON, serving
 
 CART = Resource({"service.name": "cart"})
@@ -78,6 +79,8 @@ def test_a_partial_failure_and_a_retry_are_answered_as_otlp_asks(source):
             assert ExportTraceServiceResponse.FromString(reply.content).partial_success.rejected_spans == 1
         assert endpoint.post("/v1/traces", content=b"\xff\xff", headers=protobuf).status_code == 400
         assert endpoint.post("/v1/logs", json={"resourceLogs": []}).json() == {}
+        spans.extend([spans[1]] * PROTOBUF_ITEMS)
+        assert endpoint.post("/v1/traces", content=request.SerializeToString(), headers=protobuf).status_code == 413
     assert it.texts == ["timed took 1.0ms"]
 
 
