@@ -1,4 +1,4 @@
-"""The database that each release leaves for later ones to open. At a release, from `tests/`: `python -m support.released`."""
+"""The database that each release leaves for later ones. At a release, in `tests/`: `python -m support.released`."""
 
 import gzip
 import json
