@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..http_api import HttpApi
 
 _NS = 10**9
+_LATEST_LINE_NS = HOUR * _NS
 _LONGEST_RANGE_NS = 6 * HOUR * _NS
 _LOWER_LIMIT = re.compile(r"max_entries_limit\w* \(\d+ (?:>|\\u003e) (\d+)\)")
 
@@ -45,7 +46,7 @@ class Loki(Remote):
     backfill: Duration = HOUR
     """How far back the first reading goes."""
     overlap: Duration = 2 * MINUTE
-    """How far each reading goes back again, for lines that reached Loki late."""
+    """How far each reading goes back again, for lines that reached Loki late. Later ones are found after an hour."""
 
     @model_validator(mode="after")
     def _has_query(self) -> Self:
@@ -58,21 +59,29 @@ class Loki(Remote):
         return _records(_lines(payload))
 
     def pull(self, pull: Pull) -> Iterator[Page]:
+        """Loki cannot say what arrived late, so each stretch is read once more when it is an hour old."""
         now = round(pull.now * 1e6) * 1000
-        start: int = pull.cursor or now - self.backfill * _NS
-        settled = max(now - self.overlap * _NS, start)
+        swept, start = pull.cursor or [now - self.backfill * _NS] * 2
+        settled, final = max(now - self.overlap * _NS, start), max(now - _LATEST_LINE_NS, swept)
         with self.connect(pull, {"X-Scope-OrgID": self.tenant_id} if self.tenant_id else {}) as api:
             reader = _Reader(api, self.query or "")
-            while start < now:
-                entries, start = reader.next_page(start, min(start + _LONGEST_RANGE_NS, now))
-                yield Page(entries, min(start, settled))
+            for entries, reached in reader.pages(swept, min(start, final)):
+                yield Page(entries, [reached, start])
+            for entries, reached in reader.pages(start, now):
+                yield Page(entries, [min(reached, final, settled), min(reached, settled)])
 
 
 class _Reader:
     def __init__(self, api: "HttpApi", query: str) -> None:
         self._api, self._query, self._limit = api, query, 5000
 
-    def next_page(self, start: int, end: int) -> tuple[list[Record | Entry], int]:
+    def pages(self, start: int, end: int) -> Iterator[tuple[list[Record | Entry], int]]:
+        """Each page, with the time up to which everything has been read."""
+        while start < end:
+            entries, start = self._next_page(start, min(start + _LONGEST_RANGE_NS, end))
+            yield entries, start
+
+    def _next_page(self, start: int, end: int) -> tuple[list[Record | Entry], int]:
         """Loki's only cursor is the time, so the lines of a page's last timestamp are left to the next page."""
         if not (lines := self._fetch(start, end, "forward")):
             return [], end

@@ -67,3 +67,11 @@ def test_an_outage_and_a_late_line_lose_nothing(loki):
     loki.down = False
     assert it.pull(NOON + 100_000) is None
     assert it.count("level", "env") == {("error", "prod"): 1, ("warn", "prod"): 1}
+
+
+def test_a_line_that_reaches_loki_most_of_an_hour_late_is_found_once(loki):
+    for minute in range(0, 90, 10):
+        loki.lines += [(AT + minute * 60 * SECOND - 1, "cart", f"on time {minute}")]
+        loki.lines += [(AT + SECOND, "cart", "late")] if minute == 50 else []
+        assert loki.source.pull(NOON + 60 * minute) is None
+    assert sorted(loki.source.texts) == sorted(text for _, _, text in loki.lines)
