@@ -55,7 +55,10 @@ def _fatal(file: str, zero_based_line: int, message: str) -> CatalogError:
 
 def _syntax_message(error: yaml.MarkedYAMLError) -> str:
     said = ", ".join(filter(None, (error.context, error.problem)))
-    return f"not valid YAML: {said}. Indent with spaces, not tabs, and quote values that hold {{, >, : or ${{...}}"
+    return (
+        f"not valid YAML: {said}. Use plain spaces, not tabs or non-breaking ones; remove any ``` fence; "
+        "and quote values that hold {, >, : or ${...}"
+    )
 
 
 def _check_depth(content: bytes | str, file: str) -> None:
