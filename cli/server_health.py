@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import WorkerFilter
-from prefect.client.schemas.objects import WorkPool
+from prefect.client.schemas.objects import WorkQueueStatus
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
@@ -48,7 +48,7 @@ def server_health(project: Project) -> ServerHealth:
             health.problems += _deployment_problems([*triggers.items(), *agents.items()], catalog)
             if any(triggers.values()):
                 health.overview = Links.absolute(project).overview()
-                _check_pool(client, catalog.work_pool, health)
+                _check_pool(client, catalog, health)
     except TriageError as error:
         text, fix = _split_advice(str(error))
         health.problems.append(Problem("server", text, fix))
@@ -83,22 +83,24 @@ def _deployment_problems(wanted: list[tuple[str, DeploymentResponse | None]], ca
         yield Problem("not_deployed", "the catalog's triggers or handoffs have changed since the last deploy", DEPLOY)
 
 
-def _check_pool(client: SyncPrefectClient, name: str, health: ServerHealth) -> None:
+def _check_pool(client: SyncPrefectClient, catalog: Catalog, health: ServerHealth) -> None:
+    """Each project has a queue of its own, and a worker that `up` started polls only that one."""
+    name, quoted = catalog.work_pool, shlex.quote(catalog.work_pool)
     try:
-        pool: WorkPool = client.read_work_pool(name)
+        pool, queue = client.read_work_pool(name), client.read_work_queue_by_name(catalog.name, name)
     except ObjectNotFound:
-        health.problems.append(Problem("worker", f"the work pool {name} does not exist", DEPLOY))
+        health.problems.append(Problem("worker", f"the work pool {name} has no queue {catalog.name}", DEPLOY))
         return
     if pool.is_paused:
-        fix = f"prefect work-pool resume {shlex.quote(name)}"
+        fix = f"prefect work-pool resume {quoted}"
         health.problems.append(Problem("worker", f"the work pool {name} is paused", fix))
-    elif any(queue.is_paused and queue.id == pool.default_queue_id for queue in client.read_work_queues(name)):
-        fix = f"prefect work-queue resume default --pool {shlex.quote(name)}"
-        health.problems.append(Problem("worker", f"the default queue of the work pool {name} is paused", fix))
+    if queue.is_paused:
+        fix = f"prefect work-queue resume {queue.name} --pool {quoted}"
+        health.problems.append(Problem("worker", f"the work queue {queue.name} is paused", fix))
     if pool.is_push_pool or pool.is_managed_pool:  # these need no worker
         return
     online = WorkerFilter.model_validate({"status": {"any_": ["ONLINE"]}})
     health.workers = len(client.read_workers_for_work_pool(name, worker_filter=online))
-    if not health.workers:
-        fix = f"prefect worker start --pool {shlex.quote(name)} --type triage"
-        health.problems.append(Problem("worker", f"no worker is polling the work pool {name}", fix))
+    if not health.workers or queue.status == WorkQueueStatus.NOT_READY:
+        text = f"no worker is polling the queue {queue.name} of the work pool {name}"
+        health.problems.append(Problem("worker", text, f"prefect worker start --pool {quoted} --type triage"))

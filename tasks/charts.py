@@ -43,6 +43,7 @@ class _Plot:
         self._chart = chart
         self._usual = [bound for bound in (chart.usual_low, chart.usual_high) if bound is not None and _known(bound)]
         levels = [*self._usual, *(value for value in chart.values if value is not None and _known(value))]
+        levels += [0.0] if len(set(levels)) == 1 else []  # a flat line needs something to stand against
         self._low, self._high = min(levels), max(levels)
 
     def draw(self, since: float) -> Iterator[str]:
@@ -51,7 +52,7 @@ class _Plot:
         yield f'<path d="M{LEFT} {TOP - 6}V{BOTTOM + 4}H{RIGHT}" fill="none" stroke="{INK}" stroke-opacity=".4"/>'
         for level in {self._low, self._high}:
             yield _text(LEFT - 6, self._y(level) + 4, number(level), "end")
-        yield _text(LEFT, HEIGHT - 4, clock(chart.times[0]))
+        yield _text(LEFT, HEIGHT - 4, clock(chart.times[0]) if len(chart.times) > 1 else "no earlier events")
         yield _text(RIGHT, HEIGHT - 4, clock(chart.times[-1]), "end")
         if self._usual:
             top, bottom = self._y(max(self._usual)), self._y(min(self._usual))

@@ -6,6 +6,7 @@ import pytest
 from prefect_triage.tasks.notifications import send_notices
 from support.incidents import failing, saved, with_model
 from support.model_server import Failure, ModelServer
+from support.prefect_server import wait_for
 from support.receivers import Receiver
 from support.timelines import Timeline, chain, minute
 
@@ -86,18 +87,23 @@ def test_it_follows_a_project_from_undeployed_to_watching(cli, prefect_api, pref
     catalog = saved(chain(name=name, work_pool=name, trigger={"condition": {"every": "1d"}}))
     assert status(cli)[1].keys() == {"not_deployed"}
     assert cli("deploy").code == 0
-    assert status(cli)[1] == {
-        "worker": f"no worker is polling the work pool {name} => prefect worker start --pool {name} --type triage"
-    }
+    (unworked,) = status(cli)[1].values()
+    assert unworked.startswith("no worker") and unworked.endswith(f"prefect worker start --pool {name} --type triage")
     prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name="one", heartbeat_interval_seconds=300)
+    assert status(cli)[1] == {"worker": unworked}, "that worker has polled only other queues"
+    prefect_server.post(f"/work_pools/{name}/get_scheduled_flow_runs", work_queue_names=[name])
+    queue = f"/work_pools/{name}/queues/{name}"
+    wait_for(lambda: prefect_server.get(queue)["status"] == "READY", "the poll to be recorded")
     report, problems = status(cli)
     assert (problems, report["workers"]) == ({}, 1) and cli("status").out.startswith(f"{name} is watching.")
 
     deployment = prefect_server.get(f"/deployments/name/triage/{name}:watch")
     prefect_server.post(f"/deployments/{deployment['id']}/pause_deployment")
     prefect_server.request("PATCH", f"/work_pools/{name}", {"is_paused": True})
+    assert "work-pool resume" in status(cli)[1]["worker"]
+    prefect_server.request("PATCH", queue, {"is_paused": True})
     catalog["agents"][1]["concurrency"] = 9
     saved(catalog)
     _, problems = status(cli)
-    assert "paused in Prefect" in problems["paused"] and "resume" in problems["worker"]
+    assert "paused in Prefect" in problems["paused"] and "work-queue resume" in problems["worker"]
     assert "changed since the last deploy" in problems["not_deployed"]
