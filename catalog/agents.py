@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from .durations import MINUTE
 from .fields import AnyCase, Duration, Name, OneOrMany, Section, Text
@@ -107,10 +107,15 @@ class Agent(Section):
     webhook_token: Secret = None
     """Sent to `webhook_url` as a bearer token."""
 
+    @field_validator("prompt")
+    @classmethod
+    def _is_written(cls, prompt: str) -> str:
+        if not prompt.strip(" .…\n"):
+            raise ValueError("still a placeholder; write the prompt, or use `preset: triage` or `rca`")
+        return prompt
+
     @model_validator(mode="after")
     def _has_instructions(self) -> Self:
-        if self.prompt is not None and not self.prompt.strip(" .…\n"):
-            raise ValueError("`prompt` is still a placeholder; write the prompt, or use `preset: triage` or `rca`")
         if self.prompt is None and self.preset is None:
             raise ValueError("needs a `preset` or a `prompt`")
         return self

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .agents import BUILTIN, Agent
+from .agents import BUILTIN, Agent, Params
 from .document import Location
 from .durations import DAY, format_duration
-from .errors import unknown
+from .errors import nearest, unknown
 from .prices import has_known_price
 from .prompts import prompt_problem
 from .schema import Catalog
@@ -141,6 +141,9 @@ def _lets_through(rule: Filter, finding: dict[str, str]) -> bool:
 
 
 def _model_problems(agent: Agent, catalog: Catalog) -> Problems:
+    for key in agent.params.model_extra or () if agent.prompt is None else ():
+        if nearest(key, Params.model_fields):  # any other key is a note for the model
+            yield ("params", key), unknown("key", key, Params.model_fields)
     if problem := prompt_problem(agent):
         yield ("prompt",), problem
     named, model = agent.provider or catalog.provider, catalog.model_of(agent)

@@ -32,6 +32,11 @@ class Document:
             location = location[:-1]
         self.mistakes.append(Mistake(self.file, self.lines.get(location, 1), message))
 
+    def respell(self, location: Location, key: str) -> None:
+        """The key at `location`, and all under it, can be found under this spelling too."""
+        under = {old[len(location) :]: line for old, line in self.lines.items() if old[: len(location)] == location}
+        self.lines |= {(*location[:-1], key, *rest): line for rest, line in under.items()}
+
 
 def read_document(content: bytes | str, file: str) -> Document:
     document = Document(file)

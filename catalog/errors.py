@@ -54,10 +54,14 @@ class StoreError(TriageError):
     pass
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(name.lower(), sorted(known), n=1)), None)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Says that `name` does not exist, with the nearest valid spelling or else the choices."""
     choices = sorted(set(known))
-    if nearest := get_close_matches(name.lower(), choices, n=1):
-        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    if meant := nearest(name, choices):
+        return f"unknown {kind} {name!r}; did you mean {meant!r}?"
     listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return f"unknown {kind} {name!r}; " + (f"choose from {listed}" if choices else "there are none")

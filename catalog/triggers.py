@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from .durations import MINUTE
 from .fields import AnyCase, Duration, Name, OneOrMany, Section, Text
+from .sources import FINDINGS
 
 ENTITY = "key_value"
 """In `group_by`: the trigger's key field, whatever it is called."""
@@ -82,6 +83,8 @@ class Threshold(Section):
     def _has_field(self) -> Self:
         if self.aggregate not in ("count", "any") and self.field is None:
             raise ValueError(f"`aggregate: {self.aggregate}` needs a `field`")
+        if self.aggregate == "any" and self.field is None and not self.holds(1):
+            raise ValueError("`aggregate: any` with this predicate needs the `field` to compare")
         return self
 
     def holds(self, value: float) -> bool:
@@ -122,6 +125,16 @@ class Trigger(Section):
             return condition
         is_threshold = isinstance(condition, dict) and any(key in condition for key in Threshold.model_fields)
         return (Threshold if is_threshold and "every" not in condition else Schedule).model_validate(condition)  # pyright: ignore[reportOperatorIssue]
+
+    @field_validator("filters")
+    @classmethod
+    def _verdicts_in_any_case(cls, filters: list[Filter], info: ValidationInfo) -> list[Filter]:
+        def lowered(rule: Filter) -> Filter:
+            value = rule.value.lower() if isinstance(rule.value, str) else tuple(map(str.lower, rule.value))
+            return rule.model_copy(update={"value": value})
+
+        over_findings = FINDINGS in info.data.get("sources", ())
+        return [lowered(rule) if over_findings and rule.field == "verdict" else rule for rule in filters]
 
     @property
     def step(self) -> int:

@@ -8,14 +8,15 @@ from ..core.text.phrases import iso
 from ..core.watch.project import Project
 from ..core.watch.watermarks import boundary, skip_pause, watermark_of
 from .flow_runs import MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
+from .logs import run_logger
 
 DEPLOY_TAKES_S = 60
 
 
 def skip_paused_time(project: Project, trigger: Trigger, tick: FlowRun, until: float) -> None:
-    """Prefect records no pause, but leaves two traces: no runs for the paused time, and a changed deployment.
+    """Prefect records no pause, but leaves traces: a changed deployment, and no runs although a worker was there.
 
-    An outage leaves the runs that were scheduled ahead. Without both traces the gap is judged, which is the safe side.
+    Without all three the gap is judged, which is the safe side.
     """
     watermark = watermark_of(project, trigger)
     if not watermark or not tick.deployment_id or boundary(trigger, until) - watermark.judged_to < 2 * trigger.step:
@@ -25,10 +26,18 @@ def skip_paused_time(project: Project, trigger: Trigger, tick: FlowRun, until: f
         changes = [entry.updated.timestamp() for entry in (deployment, *deployment.schedules) if entry.updated]
         if max(changes) <= max(watermark.judged_to, (watermark.deployed_at or 0) + DEPLOY_TAKES_S):
             return
+        # Pausing also deletes Late runs, so only a worker that was there all along tells it from an outage.
+        workers = client.read_workers_for_work_pool(project.catalog.work_pool)
+        starts = [worker.created.timestamp() for worker in workers if worker.created and worker.status == "ONLINE"]
+        if min(starts, default=until) > watermark.judged_to + trigger.step:
+            return
         since = {"expected_start_time": {"after_": iso(watermark.judged_to + 1)}}
         later = read_flow_runs({"deployment_id": {"any_": [tick.deployment_id]}, **since})
         slots = [run.expected_start_time.timestamp() for run in later if run.auto_scheduled and run.expected_start_time]
         if slots and slots[0] > watermark.judged_to + trigger.step:
+            run_logger().info(
+                "Paused from %s to %s; that time is not judged.", iso(watermark.judged_to), iso(slots[0] - trigger.step)
+            )
             skip_pause(project, trigger, slots[0] - trigger.step)
 
 

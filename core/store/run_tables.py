@@ -158,7 +158,7 @@ class TrackedSignal(SQLModel, table=True):
     failures: int = 0
     retry_at: float = column(Double, default=0.0)
     waiting_for: str | None = None
-    """The handoff target that could not take it."""
+    """The agent that could not take it."""
     notified: bool = False
     silence_id: int | None = None
     incident_id: int | None = None
@@ -172,6 +172,7 @@ class Watermark(SQLModel, table=True):
     arrival_mark: int = column(BigInteger, default=0)
     """Events stored after this mark were not seen by the last tick."""
     paused: bool = False
+    resumed_at: float = column(Double, default=0.0)
     deployed_at: float | None = column(Double, default=None)
     ticked_at: float | None = column(Double, default=None)
 

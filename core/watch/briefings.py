@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlmodel import Session, col, select
 
-from ...catalog.triggers import Filter, Schedule, Trigger
+from ...catalog.triggers import Filter, Trigger
 from ..agents.assignment import Assignment, EarlierFinding
 from ..agents.tools import timeline
 from ..store.run_tables import FindingRecord, Run, deciding, looking
@@ -20,27 +20,29 @@ EARLIER_FINDINGS = 5
 
 
 def brief(project: Project, run: Run, now: float) -> Assignment:
-    trigger = project.catalog.trigger(run.trigger)
+    catalog = project.catalog
+    # A handoff needs no trigger, so it outlives the renaming of the one that started its chain.
+    sources = next((t.sources for t in catalog.triggers if t.name == run.trigger), [s.name for s in catalog.sources])
     with looking(project.db) as session:
         handed = session.get(FindingRecord, run.handed_id) if run.handed_id else None
     kind: Literal["schedule", "condition", "handoff"] = "handoff" if handed else "condition" if run.key else "schedule"
     if run.briefing is None:
         if handed:
             text, kept = _handed_text(handed), None
-        elif kind == "schedule" and isinstance(trigger.condition, Schedule):
-            text, kept = _summary_text(project, trigger, run)
+        elif kind == "schedule":
+            text, kept = _summary_text(project, catalog.trigger(run.trigger), run)
         else:
-            text, kept = _timeline_text(project, trigger, run), None
+            text, kept = _timeline_text(project, catalog.trigger(run.trigger), run), None
         run = _keep_input(project, run, text, kept, now)
     with looking(project.db) as session:
         earlier = _earlier_findings(session, run)
     return Assignment(
-        agent=project.catalog.agent(run.agent),
+        agent=catalog.agent(run.agent),
         kind=kind,
         start=run.start,
         at=run.at,
-        key_label=run.label or project.catalog.key_label(trigger),
-        sources=trigger.sources,
+        key_label=run.label or catalog.key_label(catalog.trigger(run.trigger)),
+        sources=sources,
         entity=subject_of(run),
         briefing=run.briefing or "",
         signals=load_signals(run.signals),

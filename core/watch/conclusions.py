@@ -9,13 +9,14 @@ from sqlmodel import Session, select
 from ..agents.assignment import Conclusion, Finding
 from ..store.run_tables import FindingRecord, Notice, Run, TrackedSignal, deciding
 from ..text.inert import one_line
-from .handoffs import cooling_until, hand_off, matching
+from ..text.templates import gist
+from .handoffs import hand_off, holding_cooldown, matching
 from .incidents import flag, touch
 from .project import Project
 from .records import entity_of, subject_of
 from .silences import in_force, record_hidden
 from .thresholds import THRESHOLD
-from .tracking import review, settle, tracked_by_id
+from .tracking import CLEARLY_WORSE, review, settle, tracked_by_id
 from .trouble import leave_unreviewed
 
 RESOLVED = "resolved"
@@ -52,7 +53,9 @@ def conclude(project: Project, claimed: Run, conclusion: Conclusion, now: float,
 
 def _cited_events(project: Project, finding: Finding) -> list[dict[str, Any]]:
     events = project.events.get(finding.evidence[:MOST_EVIDENCE]) if finding.evidence else []
-    return [{"id": event.id, "at": event.at, "source": event.source, "text": event.text[:2000]} for event in events]
+    return [
+        {"id": event.id, "at": event.at, "source": event.source, "text": gist(event.text)[:2000]} for event in events
+    ]
 
 
 class _Escalation:
@@ -62,11 +65,15 @@ class _Escalation:
         self._session, self._project, self._run, self._now = session, project, run, now
         self._rows = tracked_by_id(session, run.tracked_ids)
         self._unsettled: set[int] = set()
+        self._new_or_worse: set[int] = set()
         self.children: list[Run] = []
         shown = dict(zip(run.tracked_ids, run.signals, strict=False)) if run.from_agent is None else {}
         for row in self._rows:
             if row.run_id in (None, run.id) and (row.id in shown or run.rerun_of):
-                review(row, run.at, shown.get(row.id, row.signal)["severity"])
+                severity = shown.get(row.id, row.signal)["severity"]
+                if severity >= CLEARLY_WORSE * row.reviewed_severity:
+                    self._new_or_worse.add(row.id)
+                review(row, run.at, severity)
 
     def add(self, finding: Finding, evidence: list[dict[str, Any]]) -> None:
         run, session = self._run, self._session
@@ -77,14 +84,17 @@ class _Escalation:
             record_hidden(silence, run.at, record.headline)
             self._note(*(f"handoff to {handoff.agent} skipped: silenced" for handoff in handoffs))
             return
-        if not handoffs and (finding.verdict or "").lower() != RESOLVED:
+        holders = [holding_cooldown(session, run, record, handoff) for handoff in handoffs]
+        # The chain ends here if nobody takes it on. A triage flag in a cooldown is not an end: its target has spoken.
+        if (not handoffs or (run.from_agent and all(holders))) and (finding.verdict or "").lower() != RESOLVED:
             session.add(Notice(run_id=run.id, finding_id=record.id, created_at=self._now))
-        for handoff in handoffs:
-            self._unsettled.update(row.id for row in rows)
-            if until := cooling_until(session, run, record, handoff):
+        for handoff, holder in zip(handoffs, holders, strict=True):
+            if holder:
                 self._note(f"handoff to {handoff.agent} skipped: cooldown")
-                self._offer_again(rows, until)
+                unheard = [row for row in rows if row.id in self._new_or_worse or holder.status == "exhausted"]
+                self._offer_again(unheard, holder.at + handoff.cooldown)
                 continue
+            self._unsettled.update(row.id for row in rows)
             child = hand_off(session, self._project, run, record, handoff, [row.id for row in rows], self._now)
             self.children.append(child)
             if child.status == "capped":

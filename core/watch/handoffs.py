@@ -14,12 +14,12 @@ def matching(agent: Agent, verdict: str | None) -> list[Handoff]:
     return [handoff for handoff in agent.handoffs if handoff.verdict.lower() == (verdict or "").lower()]
 
 
-def cooling_until(session: Session, parent: Run, finding: FindingRecord, handoff: Handoff) -> float | None:
-    """The end of the cooldown that this handoff falls in. Runs' `at` is compared, in both directions."""
-    same = select(Run.at).filter_by(agent=handoff.agent, from_agent=parent.agent, label=finding.label, key=finding.key)
+def holding_cooldown(session: Session, parent: Run, finding: FindingRecord, handoff: Handoff) -> Run | None:
+    """The run in whose cooldown this handoff falls. Runs' `at` is compared, in both directions."""
+    same = select(Run).filter_by(agent=handoff.agent, from_agent=parent.agent, label=finding.label, key=finding.key)
     near = (Run.at > parent.at - handoff.cooldown, Run.at < parent.at + handoff.cooldown)
-    earlier = session.exec(same.where(col(Run.status).in_(USES_COOLDOWN), *near)).all()
-    return max(earlier) + handoff.cooldown if earlier else None
+    holders = same.where(col(Run.status).in_(USES_COOLDOWN), *near)
+    return session.exec(holders.order_by(col(Run.at).desc(), col(Run.id).desc())).first()
 
 
 def hand_off(

@@ -14,7 +14,9 @@ HOLD_WITHOUT_SIGNALS = HOUR
 
 
 def flag(session: Session, entity: Entity, at: float, signals: Sequence[TrackedSignal]) -> Incident:
-    """Puts a flag on the entity's open card, or opens one."""
+    """Puts a flag on the entity's open card, or opens one. A retry for signals that are over stays on their card."""
+    if signals and all(row.ended and row.incident_id for row in signals):
+        return session.get_one(Incident, signals[0].incident_id)
     open_card = select(Incident).filter_by(label=entity.label, key=entity.key, closed_at=None)
     incident = session.exec(open_card).first() or Incident(
         label=entity.label, key=entity.key, opened_at=at, flagged_at=at

@@ -18,7 +18,11 @@ def post_findings(project: Project, now: float) -> None:
     if not waiting:
         return
     for finding in waiting:
-        labels = {"verdict": finding.verdict, "agent": finding.agent, finding.label: finding.key}
+        labels = {
+            "verdict": finding.verdict and finding.verdict.lower(),
+            "agent": finding.agent,
+            finding.label: finding.key,
+        }
         batch = Batch(
             times=[now],  # not its window's end, which a catch-up would put where no trigger looks any more
             texts=[finding.headline],

@@ -1,16 +1,17 @@
 """Turns an agent's unreviewed signals into runs: one for a schedule's tick, one per entity for a threshold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlmodel import Session
+from sqlmodel import Session, select
 
 from ...catalog.agents import Agent
+from ...catalog.durations import DAY
 from ...catalog.sources import FINDINGS
 from ...catalog.triggers import Threshold, Trigger
 from ..signals.signal import Entity
 from ..store.run_tables import Run, TrackedSignal
-from ..text.phrases import counted
+from ..text.phrases import clock, counted
 from .admission import admit, new_run, spent_limit
 from .lineage import inherit_from_findings
 from .project import Project
@@ -21,7 +22,7 @@ from .trouble import leave_unreviewed
 from .watermarks import window_length
 
 MOST_SIGNALS_OFFERED = 100
-MOST_THRESHOLD_RUNS = 10
+MOST_THRESHOLD_RUNS = 100
 """In one tick. The rest stay unreviewed for the next, worst first."""
 
 
@@ -36,7 +37,8 @@ class Offer:
     shared: Mapping[str, object]
     """Fields that every run of this tick has."""
 
-    def make(self, rows: list[TrackedSignal], windows: int) -> list[Run]:
+    def make(self, rows: list[TrackedSignal], start: float, late: Sequence[float]) -> list[Run]:
+        """`start` is that of the oldest window that this tick judges first; `late` are ends of those judged again."""
         silenced = self._hide_silenced(rows)
         ready = worst_first(self._ready([row for row in rows if entity_of(row) not in silenced]))
         if isinstance(self.trigger.condition, Threshold):
@@ -48,9 +50,14 @@ class Offer:
                 self._wake(self._for_entity(entity, group), group[:MOST_SIGNALS_OFFERED]) for entity, group in groups
             ]
 
-        start = self.at - self.trigger.step * (windows if self.agent.wakes_always else 1)
-        run = self._run("schedule", start=start, at=self.at)
+        run = self._run("schedule", start=self.at - self.trigger.step, at=self.at)
         run.results = [*run.results, *(f"{entity} is silenced" for entity in sorted(silenced))]
+        if self.agent.wakes_always:
+            # Only its prompt knows what it looks for, so it must see every window, not just every signal.
+            run.start = start if run.woken_by == "manual" else self._unseen_from(start)
+            run.results += (
+                [f"late events arrived for the time from {clock(late[0] - self.trigger.step)}"] if late else []
+            )
         if ready or self.agent.wakes_always:
             return [self._wake(run, ready[:MOST_SIGNALS_OFFERED])]
         run.status, run.outcome, run.finished_at = "ok", "no_op", self.now
@@ -74,12 +81,25 @@ class Offer:
         return hidden
 
     def _ready(self, rows: list[TrackedSignal]) -> list[TrackedSignal]:
-        due = [row for row in rows if row.unreviewed and not row.run_id and row.retry_at <= max(self.at, self.now)]
+        due = [row for row in rows if row.unreviewed and not row.run_id]
+        if self.agent.wakes_always and not isinstance(self.trigger.condition, Threshold):
+            return due  # it runs anyway, and must not be told that there are no signals
+        due = [row for row in due if row.retry_at <= max(self.at, self.now)]
         # Flagging again while the target is still at its limit would only spend this agent's own cap.
         awaited = {row.waiting_for for row in due}
         targets = [agent for agent in self.project.catalog.agents if agent.name in awaited]
         full = {agent.name for agent in targets if spent_limit(self.session, self.project, agent, self.now)}
         return [row for row in due if row.waiting_for not in full]
+
+    def _unseen_from(self, start: float) -> float:
+        """Reaches back over the ticks that this agent failed to judge, at most a day."""
+        own = select(Run.status, Run.start).filter_by(
+            agent=self.agent.name, trigger=self.trigger.name, woken_by="schedule"
+        )
+        last = self.session.exec(own.where(Run.at == start)).first()
+        if last and last[0] in ("capped", "exhausted", "failed"):
+            return max(last[1], min(start, self.at - DAY // self.trigger.step * self.trigger.step))
+        return start
 
     def _for_entity(self, entity: Entity, rows: list[TrackedSignal]) -> Run:
         start = min(row.first_at for row in rows) - window_length(self.trigger)

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from ...catalog.errors import UsageError
 from ...catalog.sources import FINDINGS
-from ...catalog.triggers import Trigger
+from ...catalog.triggers import Schedule, Trigger
 from ..store.run_tables import Run
 from ..text.phrases import iso
+from .admission import DEEPEST
 from .execution import Host, execute
 from .project import Project
 from .sightings import Lookout
@@ -28,9 +29,14 @@ def schedule(project: Project, start: float | None, end: float | None) -> list[t
     first = extent[0] if start is None else start
     triggers = [trigger for trigger in catalog.triggers if catalog.agents_on(trigger)]
     last = {trigger.name: boundary(trigger, extent[1]) + trigger.step for trigger in triggers}
+    final = max(last.values(), default=0)
     for trigger in triggers:
-        if FINDINGS in trigger.sources:  # the last tick's findings come after the last event
-            last[trigger.name] = boundary(trigger, max(last.values())) + trigger.step
+        if (
+            FINDINGS in trigger.sources
+        ):  # the last tick's findings come after the last event, and may wake further agents
+            last[trigger.name] = boundary(trigger, final) + trigger.step * (
+                1 if isinstance(trigger.condition, Schedule) else DEEPEST
+            )
     ends = [
         range(int(boundary(t, first)) + t.step, int(last[t.name] if end is None else end) + 1, t.step) for t in triggers
     ]

@@ -20,6 +20,7 @@ from .tracking import UNREACHABLE, tracked_for
 UNREACHABLE_AFTER = 5 * MINUTE
 """One failed pull is a blip: the cursor stays, and the next one catches up."""
 UNREACHABLE_SEVERITY = 10.0
+ABSENCES = ("silence", "drop")
 
 
 @dataclass
@@ -30,7 +31,13 @@ class Lookout:
     _surveyors: dict[tuple[str, str], Surveyor] = field(default_factory=dict[tuple[str, str], Surveyor])
 
     def sightings(
-        self, trigger: Trigger, agent: Agent, ends: Sequence[float], unreachable: Mapping[str, str], now: float
+        self,
+        trigger: Trigger,
+        agent: Agent,
+        ends: Sequence[float],
+        unreachable: Mapping[str, str],
+        now: float,
+        resumed_at: float,
     ) -> Iterator[tuple[float, Signal]]:
         """Each signal with the end of its window. `unreachable` maps a source that could not be pulled to why."""
         events, condition = self.project.events, trigger.condition
@@ -39,7 +46,7 @@ class Lookout:
         if isinstance(condition, Threshold):
             for end in ends:
                 # Missing events could fake a low count or sum, but never a high one.
-                found = crossings(events, trigger, condition, end)
+                found = crossings(events, trigger, condition, end, resumed_at)
                 doubtful = blind if condition.holds(0) else paused
                 yield from ((end, signal) for signal in found if signal.source not in doubtful)
         else:
@@ -47,8 +54,10 @@ class Lookout:
             lags = {} if self.still else events.lags(selection_of(trigger), now)
             for end in ends:
                 ongoing = [signal for signal in ongoing if signal.since < end]
-                ongoing = surveyor.survey(end - trigger.step, end, blind=blind, ongoing=ongoing, lags=lags).signals
-                yield from ((end, signal) for signal in ongoing)
+                start = max(end - trigger.step, resumed_at // MINUTE * MINUTE)
+                ongoing = surveyor.survey(start, end, blind=blind, ongoing=ongoing, lags=lags).signals
+                unfinished = end > now + MINUTE  # a manual tick may look at a window that is not over
+                yield from ((end, signal) for signal in ongoing if not (unfinished and signal.kind in ABSENCES))
         for source, error in unreachable.items():
             since = events.states.get(source).error_since or now
             if now - since >= UNREACHABLE_AFTER:

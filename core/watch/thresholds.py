@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf, isnan
 
-from ...catalog.durations import format_duration
+from ...catalog.durations import MINUTE, format_duration
 from ...catalog.sources import WHOLE_SOURCE
 from ...catalog.triggers import ENTITY, Threshold, Trigger
 from ..signals.signal import Entity, Signal
@@ -28,8 +28,17 @@ class _Tally:
     meeting: int = 0
 
 
-def crossings(events: EventStore, trigger: Trigger, condition: Threshold, end: float) -> list[Signal]:
-    start = end - condition.window
+def crossings(
+    events: EventStore, trigger: Trigger, condition: Threshold, end: float, not_before: float
+) -> list[Signal]:
+    """Checks come each minute, so a shorter window is looked at as often as it takes to cover that minute."""
+    floor = 0 if condition.holds(0) else not_before  # a window cut short would look like absence
+    ends = [end - back for back in range(0, MINUTE, condition.window)]
+    found = [_crossings_in(events, trigger, condition, max(at - condition.window, floor), at) for at in ends]
+    return list({(signal.entity, signal.subject): signal for signals in found for signal in signals}.values())
+
+
+def _crossings_in(events: EventStore, trigger: Trigger, condition: Threshold, start: float, end: float) -> list[Signal]:
     tallies = _tally(events, trigger, condition, start, end)
     if condition.aggregate in ("count", "sum") and condition.holds(0):
         # A rule such as `count < 1` is about absence, so it must know who was there before.

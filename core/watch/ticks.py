@@ -50,7 +50,9 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
     if not due.fresh:
         return overtaken
     ends = [*due.again, *due.fresh]
-    seen = [list(lookout.sightings(trigger, agent, ends, tick.unreachable, tick.now)) for agent in agents]
+    seen = [
+        list(lookout.sightings(trigger, agent, ends, tick.unreachable, tick.now, due.resumed_at)) for agent in agents
+    ]
 
     at = due.fresh[-1]
     with deciding(project.db) as session:
@@ -65,6 +67,7 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
         close_recovered(session, project.catalog, at)
 
         windows = sum(end > judged_to for end in due.fresh)
+        start, late = at - windows * trigger.step, [end for end in ends if end <= judged_to]
         notes = [f"source {source} could not be reached: {error}" for source, error in tick.unreachable.items()]
         notes += [f"caught up on {windows} windows"] if windows > 1 else []
         shared = {"trigger": trigger.name, "flow_run_id": tick.flow_run_id, "pinned": tick.pinned, "results": notes}
@@ -72,6 +75,6 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
         runs = [
             run
             for agent, tracker in zip(agents, trackers, strict=True)
-            for run in Offer(session, project, trigger, agent, at, tick.now, shared).make(tracker.rows, windows)
+            for run in Offer(session, project, trigger, agent, at, tick.now, shared).make(tracker.rows, start, late)
         ]
     return Judged(runs, windows)

@@ -86,10 +86,10 @@ class Tracker:
     def sight(self, signal: Signal, end: float, *, again: bool = False) -> None:
         """The window that ends at `end` has this signal. `again`: that window was judged before."""
         kin, wanted = self._by_entity[signal.entity], identity(signal)
-        same = [row for row in kin if row.identity == wanted]
         if signal.kind == THRESHOLD:
-            self._sight_crossing(signal, end, same)
+            self._sight_crossing(signal, end, [row for row in kin if row.signal["kind"] == THRESHOLD])
             return
+        same = [row for row in kin if row.identity == wanted]
         reach_back = LATEST_ARRIVAL if again else self._recovery
         row = next((row for row in same if row.first_at - reach_back <= end <= row.last_at + self._recovery), None)
         if row is not None:
@@ -122,9 +122,14 @@ class Tracker:
                     rows.remove(row)
                     self._session.delete(row)
 
-    def _sight_crossing(self, signal: Signal, end: float, same: Sequence[TrackedSignal]) -> None:
+    def _sight_crossing(self, signal: Signal, end: float, earlier: Sequence[TrackedSignal]) -> None:
+        """The cooldown is the entity's. Several of its groups that cross in one window go out as one run."""
         cooldown = max(self._trigger.cooldown, 1)
-        if any(row.first_at - cooldown < end < row.last_at + cooldown for row in same):
+        same = [row for row in earlier if row.signal["subject"] == signal.subject]
+        others = [
+            row for row in earlier if row not in same and (row.run_id or not row.unreviewed or row.last_at != end)
+        ]
+        if any(row.first_at - cooldown < end < row.last_at + cooldown for row in (*same, *others)):
             return
         if waiting := next((row for row in same if row.unreviewed and not row.run_id), None):
             waiting.first_at, waiting.last_at = min(waiting.first_at, end), max(waiting.last_at, end)

@@ -15,9 +15,9 @@ def leave_unreviewed(session: Session, project: Project, run: Run, now: float) -
     for row in rows:
         if run.reason == TOO_DEEP:  # the chain would only stop at the same place again
             review(row, run.at, row.signal["severity"])
-        elif row.run_id in (None, run.id):
+        elif row.run_id in (None, run.id) and not run.rerun_of:  # a failed rerun leaves things as they were
             put_back(row, step, now)
-            row.waiting_for = run.agent if run.from_agent else None
+            row.waiting_for = run.agent if run.key is not None else None
     touch(session, run.incident_id)
     if run.status == "capped" and ALREADY_RUNNING in (run.reason or ""):
         return  # the run in progress will report on this entity
@@ -28,7 +28,8 @@ def leave_unreviewed(session: Session, project: Project, run: Run, now: float) -
 
 
 def _is_news(session: Session, run: Run) -> bool:
-    """With no signals to remember it by: this agent's last run on the entity ended another way."""
+    """With no signals to remember it by: this agent's last run on the incident ended another way."""
     mattered = or_(col(Run.rounds) > 0, col(Run.status).in_(("capped", "failed")))
-    earlier = select(Run.status).where(Run.agent == run.agent, Run.key == run.key, Run.id < run.id, mattered)
+    earlier = select(Run.status).filter_by(agent=run.agent, key=run.key, incident_id=run.incident_id)
+    earlier = earlier.where(Run.id < run.id, mattered)
     return session.exec(earlier.order_by(col(Run.id).desc())).first() != run.status

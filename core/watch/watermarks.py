@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlmodel import Session, select
 
 from ...catalog.durations import HOUR, MINUTE
+from ...catalog.schema import Catalog
 from ...catalog.triggers import Schedule, Trigger
-from ..store.run_tables import Watermark, deciding, looking
+from ..store.run_tables import TrackedSignal, Watermark, deciding, looking
 from .project import Project
 
 LATEST_ARRIVAL = HOUR
@@ -21,10 +22,12 @@ class Due:
     """Judged before, and events have arrived for them since."""
     fresh: list[float]
     arrival_mark: int = 0
+    resumed_at: float = 0
+    """Nothing before it is judged: the trigger was paused."""
 
 
 def window_length(trigger: Trigger) -> int:
-    return trigger.condition.every if isinstance(trigger.condition, Schedule) else trigger.condition.window
+    return trigger.condition.every if isinstance(trigger.condition, Schedule) else max(trigger.condition.window, MINUTE)
 
 
 def boundary(trigger: Trigger, at: float) -> float:
@@ -45,6 +48,17 @@ def start_watching(project: Project, now: float) -> None:
             if watermark is None or watermark.paused:
                 watermark = _start_from(session, trigger, now, mark)
             watermark.deployed_at = now
+            _adopt_signals(session, catalog, trigger)
+
+
+def _adopt_signals(session: Session, catalog: Catalog, trigger: Trigger) -> None:
+    """An agent that was renamed or replaced leaves its signals, reviewed or not, to a newcomer on the trigger."""
+    rows = session.exec(select(TrackedSignal).filter_by(trigger=trigger.name)).all()
+    staying = {agent.name for agent in catalog.agents if agent.trigger == trigger.name}
+    newcomers = [agent for agent in catalog.agents_on(trigger) if all(row.agent != agent.name for row in rows)]
+    for row in rows:
+        if newcomers and row.agent not in staying:
+            row.agent = newcomers[0].name
 
 
 def skip_pause(project: Project, trigger: Trigger, resumed_at: float) -> None:
@@ -55,7 +69,9 @@ def skip_pause(project: Project, trigger: Trigger, resumed_at: float) -> None:
 
 
 def _start_from(session: Session, trigger: Trigger, at: float, mark: int) -> Watermark:
-    watermark = session.get(Watermark, trigger.name) or Watermark(trigger=trigger.name)
+    known = session.get(Watermark, trigger.name)
+    watermark = known or Watermark(trigger=trigger.name)
+    watermark.resumed_at = at if known else 0
     watermark.watched_from = watermark.judged_to = max(boundary(trigger, at), watermark.judged_to)
     watermark.arrival_mark, watermark.paused = mark, False
     session.add(watermark)
@@ -76,7 +92,7 @@ def windows_due(project: Project, trigger: Trigger, until: float, pulled: Collec
     first = int(boundary(trigger, watermark.judged_to)) + trigger.step
     fresh = [float(end) for end in range(first, int(last) + 1, trigger.step)]
     if not fresh or mark == watermark.arrival_mark:
-        return Due([], fresh, mark)
+        return Due([], fresh, mark, watermark.resumed_at)
 
     again: set[float] = set()
     for source, minutes in project.events.minutes_changed(trigger.sources, watermark.arrival_mark).items():
@@ -85,7 +101,7 @@ def windows_due(project: Project, trigger: Trigger, until: float, pulled: Collec
             if max(oldest, watermark.watched_from) <= minute < watermark.judged_to:
                 newest = min(minute + MINUTE - 1 + window_length(trigger), watermark.judged_to)
                 again.update(range(int(boundary(trigger, minute)) + trigger.step, int(newest) + 1, trigger.step))
-    return Due(sorted(again), fresh, mark)
+    return Due(sorted(again), fresh, mark, watermark.resumed_at)
 
 
 def advance(session: Session, trigger: Trigger, due: Due, now: float) -> float | None:

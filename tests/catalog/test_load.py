@@ -72,12 +72,13 @@ def test_defaults():
         ("Investigate", "escalate", 19, "triage cannot give 'escalate'"),
         ("agent: rca", "agent: rac", 19, "did you mean 'rca'"),
         ("preset: rca", "preset: rcaa", 21, "did you mean 'rca'"),
-        ("preset: rca", "prompt: ...", 20, "placeholder"),
+        ("preset: rca", "prompt: ...", 21, "placeholder"),
         ("preset: rca", "prompt: '{% if %}'", 21, "prompt"),
         ("preset: rca", "preset: rca\n    max_rounds: 25", 22, "24"),
         ("preset: rca", "preset: rca\n    preset: rca", 22, "given twice"),
         ("preset: rca", "preset: rca\n    model: large", 22, "needs a `provider`"),
         ("preset: rca\n", f"preset: rca\n{PRICELESS}", 23, "no price is known"),
+        ("preset: triage", "preset: triage\n    params: {min_increse: 5}", 18, "did you mean 'min_increase'"),
         ("name: rca", "name: triage", 20, "used twice"),
         ("    preset: rca", "\tpreset: rca", 21, "not tabs"),
     ],
@@ -94,6 +95,24 @@ def test_all_mistakes_come_at_once_with_exit_code_two(cli, tmp_path):
     assert done.code == 2
     assert [line.split(": ")[0] for line in done.err.splitlines()] == [f"catalog.yaml:{n}" for n in (6, 12, 19)]
     assert [json.loads(line)["line"] for line in cli("check", "--json").out.splitlines()] == [6, 12, 19]
+
+
+def test_no_mistake_hides_another_or_invents_one():
+    slips = {
+        "labels": "lables",
+        "10m": "90s",
+        "[web]": "[web, wbe]",
+        "trigger: watch": "trigger: wach",
+        "agents": "agnets",
+    }
+    slips |= {
+        "preset: triage": "preset: triage\n    max_round: 99",
+        "Investigate, agent: rca": "investigat, agent: rac",
+    }
+    broken = GOOD
+    for right, wrong in slips.items():
+        broken = broken.replace(right, wrong)
+    assert [line for line, _ in mistakes(broken)] == [5, 10, 12, 14, 16, 18, 18, 20, 20]
 
 
 def test_an_agent_woken_by_a_handoff_and_by_findings_is_a_mistake():

@@ -53,11 +53,10 @@ def load(cli, events):
     assert cli("ingest", "web", "events.ndjson", "--json").rows[0]["accepted"] == len(events)
 
 
-def rewind(project, minutes, **fields):
+def rewind(project, minutes):
     with deciding(project.db) as session:
         watermark = session.get_one(Watermark, "watch")
         watermark.watched_from = watermark.judged_to = watermark.judged_to - 60 * minutes
-        watermark.sqlmodel_update(fields)
 
 
 def subflows(server, parent):
@@ -184,17 +183,28 @@ def test_a_run_killed_with_its_worker_is_taken_up_again_under_the_same_parent(
     assert rca["flow_run_id"] in {run["id"] for run in subflows(prefect_server, parent["flow_run_id"])}
 
 
-@pytest.mark.parametrize("paused_in_the_ui", [True, False])
-def test_a_gap_is_skipped_only_if_the_deployment_was_paused(deploy, prefect_server, paused_in_the_ui):
+def test_a_gap_is_skipped_only_if_it_was_a_pause_and_no_outage(deploy, prefect_server):
     project = deploy(trigger=EACH_MINUTE)
-    trigger = project.catalog.trigger("watch")
-    rewind(project, 30, **({"deployed_at": time.time() - 1800} if paused_in_the_ui else {}))
+    name, trigger = project.catalog.name, project.catalog.trigger("watch")
+    scheduled = wait_for(lambda: prefect_server.flow_runs(name)[6:], "the scheduler")
+    wait_for(lambda: time.time() % 60 < 45, "a minute with time left in it")
+    with deciding(project.db) as session:
+        session.get_one(Watermark, "watch").judged_to = time.time() // 60 * 60
     before = watermark_of(project, trigger).judged_to
-    if paused_in_the_ui:
-        deployment = prefect_server.get(f"/deployments/name/triage/{project.catalog.name}:watch")
-        for action in ("pause", "resume"):
-            prefect_server.post(f"/deployments/{deployment['id']}/{action}_deployment")
-    tick = FlowRun.model_validate(wait_for(lambda: prefect_server.flow_runs(project.catalog.name), "the scheduler")[0])
+    tick = FlowRun.model_validate(scheduled[0])
     slot = tick.expected_start_time.timestamp()
-    skip_paused_time(project, trigger, tick, slot)
-    assert watermark_of(project, trigger).judged_to == (slot - 60 if paused_in_the_ui else before)
+
+    def judged_to():
+        skip_paused_time(project, trigger, tick, slot)
+        return watermark_of(project, trigger).judged_to
+
+    deployment = prefect_server.get(f"/deployments/name/triage/{name}:watch")
+    for flow_run in prefect_server.flow_runs(name)[:6]:  # as a pause of some minutes leaves it
+        prefect_server.request("DELETE", f"/flow_runs/{flow_run['id']}")
+    assert judged_to() == before
+    with deciding(project.db) as session:
+        session.get_one(Watermark, "watch").deployed_at -= 600
+    prefect_server.post(f"/deployments/{deployment['id']}/resume_deployment")
+    assert judged_to() == before
+    prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name="steady")
+    assert judged_to() == slot - 60

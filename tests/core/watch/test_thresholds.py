@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.timelines import SOURCE, Timeline, chain
+from prefect_triage.core.watch.watermarks import start_watching
+from support.timelines import SOURCE, Timeline, chain, minute
 
 FAILED = [{"field": "status", "value": 500}]
 
@@ -62,10 +63,11 @@ def test_group_by_counts_each_group_apart():
 
 def test_a_backlog_is_one_run_an_entity_and_a_storm_is_spread_over_ticks():
     shop = watching({"aggregate": "count"}, cooldown="1h")
-    shop.post([{"at": at, "service": f"svc-{number}"} for at in range(5, 15) for number in range(25)])
+    shop.post([{"at": at, "service": f"svc-{number}"} for at in range(5, 15) for number in range(130)])
     ticks = [shop.tick(at) for at in (30, 31, 32, 33)]
-    assert [len(rows) for rows in ticks] == [10, 10, 5, 0]
-    assert len({row["key"] for rows in ticks for row in rows}) == 25
+    assert [len(rows) for rows in ticks] == [100, 30, 0, 0]
+    assert len({row["key"] for rows in ticks for row in rows}) == 130
+    assert sum(row["status"] == "ok" for rows in ticks for row in rows) == 50
 
 
 def test_an_incident_without_signals_closes_an_hour_after_its_last_flag():
@@ -94,3 +96,24 @@ def test_a_loop_through_findings_stops_at_depth_three():
     assert [row["parent_id"] for row in rows] == [root["id"], rows[0]["id"], rows[1]["id"]]
     assert rows[-1]["reason"] == "handoff chain stopped at depth 3"
     assert len(shop.cards()) == 1
+
+
+def test_the_cooldown_is_the_entitys_whatever_the_group():
+    shop = watching({"aggregate": "count", "window": "1m", "group_by": ["key_value", "status"]}, cooldown="30m")
+    shop.post([{"at": at, "service": "a", "status": status} for at, status in [(0.5, "500"), (0.5, "502"), (3, "503")]])
+    assert fired(shop.ticks(1, 10, every=1)) == [("00:01", "a")]
+
+
+def test_a_window_under_a_minute_misses_nothing():
+    shop = watching({"aggregate": "count", "predicate": "> 1", "window": "30s"})
+    shop.post([{"at": at, "service": "a"} for at in (0.2, 0.3)])
+    assert fired(shop.tick(1)) == [("00:01", "a")]
+
+
+def test_a_window_does_not_reach_back_into_paused_time():
+    condition = {"aggregate": "count", "window": "1h"}
+    shop = watching(condition)
+    watching(condition, paused=True)
+    shop.post([{"at": 5, "service": "while-paused"}, {"at": 10.5, "service": "after"}])
+    start_watching(shop.project, minute(10))
+    assert fired(shop.tick(11)) == [("00:11", "after")]

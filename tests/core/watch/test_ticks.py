@@ -5,6 +5,10 @@ from sqlmodel import select
 
 from prefect_triage.core.store.run_tables import Notice, Silence, deciding, looking
 from prefect_triage.core.watch.housekeeping import prune
+from prefect_triage.core.watch.leases import give_up
+from prefect_triage.core.watch.reruns import rerun
+from prefect_triage.core.watch.sightings import Lookout
+from prefect_triage.core.watch.ticks import Tick, judge
 from prefect_triage.core.watch.watermarks import watermark_of
 from support.timelines import Timeline, chain, minute
 
@@ -23,12 +27,16 @@ def notices(timeline):
         return [(notice.run_id, notice.finding_id is not None) for notice in session.exec(select(Notice))]
 
 
-@pytest.fixture
-def shop(database_url):
-    timeline = Timeline(chain(database=database_url), watch_from=120)
+def with_history(catalog):
+    timeline = Timeline(catalog, watch_from=120)
     for service in ("checkout", "search"):
         timeline.traffic(0, 120, service)
     return timeline
+
+
+@pytest.fixture
+def shop(database_url):
+    return with_history(chain(database=database_url))
 
 
 def live(timeline, start, end, failing=(), per_minute=8):
@@ -206,3 +214,57 @@ def test_retention_keeps_findings_and_their_runs(shop):
     kept = live(shop, 140, 150, ["checkout"])
     prune(shop.project, minute(15 * 24 * 60))
     assert shop.runs() == kept
+
+
+BROKEN = {"prompt": "Look closely.", "preset": None}
+
+
+def test_one_of_two_targets_failing_once_does_not_page_for_ever():
+    handoffs = [{"verdict": "investigate", "agent": name} for name in ("rca", "second")]
+
+    def catalog(**second):
+        return chain({"handoffs": handoffs}, more_agents=[{"name": "second", "preset": "rca", **second}])
+
+    shop = with_history(catalog(**BROKEN))
+    live(shop, 120, 130, ["checkout"])
+    shop.deploy(catalog())
+    assert [entry[1] for entry in story(live(shop, 130, 300))] == ["triage", "second"]
+
+
+def test_retries_for_a_fault_that_is_over_stay_on_its_card():
+    shop = with_history(chain(rca=BROKEN))
+    rows = live(shop, 120, 130, ["checkout"]) + live(shop, 130, 300)
+    assert sum(row["status"] == "failed" for row in rows) > 3
+    assert (len(shop.cards()), len(notices(shop))) == (1, 1)
+
+
+def test_an_agent_that_always_wakes_is_shown_the_windows_and_signals_it_failed_on():
+    shop = with_history(chain(BROKEN | {"handoffs": []}))
+    live(shop, 120, 150, ["checkout"])
+    shop.traffic(150, 160, status="500", per_minute=8)
+    [run] = shop.judge(160).runs
+    assert run.start == minute(120)
+    assert ["service", "checkout"] in [signal["entity"] for signal in run.signals]
+
+
+def test_a_rerun_that_fails_or_repeats_a_flag_starts_nothing_later(shop):
+    triage, rca = live(shop, 120, 130, ["checkout"])
+    shop.execute(rerun(shop.project, triage["id"], None, shop.now))
+    give_up(shop.project, rerun(shop.project, rca["id"], None, shop.now), "cancelled", shop.now)
+    assert story(live(shop, 130, 180, ["checkout"])) == []
+
+
+def test_renaming_the_agent_or_the_trigger_loses_nothing():
+    shop = with_history(chain(BROKEN | {"wake": "on_signal", "handoffs": []}))
+    live(shop, 120, 130, ["checkout"])
+    shop.deploy(chain({"name": "renamed"}))
+    for service in ("checkout", "search"):
+        shop.traffic(130, 140, service)
+    [handoff] = shop.execute(*shop.judge(140).runs).handoffs
+    shop.deploy(chain({"name": "renamed", "trigger": "other"}, trigger={"name": "other"}))
+    assert shop.execute(handoff).run.outcome == "finding"
+
+
+def test_a_manual_tick_on_a_window_that_is_not_over_sees_no_silence(shop):
+    tick = Tick(shop.project.catalog.trigger("watch"), until=minute(200), now=minute(120), manual=True)
+    assert [run.status for run in judge(Lookout(shop.project), tick).runs] == ["ok"]

@@ -273,6 +273,7 @@ def upgrade() -> None:
         sa.Column("judged_to", sa.Double(), nullable=False),
         sa.Column("arrival_mark", sa.BigInteger(), nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("resumed_at", sa.Double(), nullable=False),
         sa.Column("deployed_at", sa.Double(), nullable=True),
         sa.Column("ticked_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("trigger"),

@@ -1,0 +1,113 @@
+"""Validates one part of a catalog, and says in plain words and by line what pydantic found."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar, cast, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from .document import Document, Location
+from .errors import nearest, unknown
+
+M = TypeVar("M", bound=BaseModel)
+
+STAND_INS = {"every": "1h", "aggregate": "count", "prompt": "Look."}
+"""Valid values for keys that cannot simply be left out."""
+MOST_PASSES = 4
+
+
+def validate(model: type[M], raw: object, location: Location, document: Document) -> M | None:
+    """Reports each mistake, then mends it in `raw` and tries again, so that it hides none behind it."""
+    report = True
+    for _ in range(MOST_PASSES):
+        try:
+            return model.model_validate(raw)
+        except ValidationError as error:
+            # A value that fits no member of a union fails each of them; the deepest failure says the most.
+            details = sorted(error.errors(), key=lambda detail: -len(detail["loc"]))
+        misspelt = [detail for detail in details if detail["type"] == "extra_forbidden"]
+        seen: list[Location] = []
+        for detail in misspelt or details:  # a misspelt key would also be reported as missing
+            place = _written_part((*location, *detail["loc"]), document)
+            if detail["type"] == "missing" or not any(other[: len(place)] == place for other in seen):
+                seen.append(place)
+                if report:
+                    about = describe(place[:-1] if misspelt else place, document.data)
+                    document.report(place, about + _message(detail, model))
+                if detail["type"] != "missing":
+                    _mend(raw, location, place, _keys_at(model, detail["loc"][:-1]) if misspelt else None, document)
+        report = report and bool(misspelt)  # what follows from a value that was taken out is not the user's mistake
+    return None
+
+
+def _mend(raw: Any, root: Location, place: Location, keys: set[str] | None, document: Document) -> None:
+    """Respells a key to the nearest of `keys`, or with None replaces or removes its value."""
+    holder = raw
+    try:
+        for step in place[len(root) : -1]:
+            holder = holder[step]
+    except (LookupError, TypeError):
+        return
+    if len(place) == len(root) or not isinstance(holder, dict):
+        return
+    entries, key = cast(dict[str | int, Any], holder), place[-1]
+    value = entries.pop(key, None)
+    if keys is None and key in STAND_INS:
+        entries[key] = STAND_INS[str(key)]
+    elif keys and (meant := nearest(str(key), keys)) and meant not in entries:
+        entries[meant] = value
+        document.respell(place, meant)
+
+
+def _written_part(location: Location, document: Document) -> Location:
+    """Drops the steps that pydantic adds, such as a union member's name."""
+    written: Location = ()
+    for step in location:
+        if (*written, step) in document.lines:
+            written = (*written, step)
+    return written
+
+
+def describe(location: Location, data: Any) -> str:
+    """`agents[rca].max_rounds: `, naming list entries where they have a name."""
+    words = ""
+    for step in location:
+        try:
+            data = cast(Any, data)[step]
+        except (LookupError, TypeError):
+            break
+        name = cast(dict[str, Any], data).get("name", step) if isinstance(data, dict) else step
+        words += f"[{name}]" if isinstance(step, int) else f".{step}"
+    return f"{words.lstrip('.')}: " if words else ""
+
+
+def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
+    kind, location = detail["type"], detail["loc"]
+    if kind == "extra_forbidden":
+        return unknown("key", str(location[-1]), _keys_at(model, location[:-1]))
+    if kind == "missing":
+        return f"`{location[-1]}` is missing"
+    if kind == "literal_error":
+        return unknown("value", str(detail["input"]), re.findall(r"'([^']+)'", detail.get("ctx", {})["expected"]))
+    if kind == "string_pattern_mismatch":
+        is_block = "/" in detail.get("ctx", {})["pattern"]
+        return "write a block as type/name" if is_block else "use letters, digits, dots, dashes and underscores only"
+    if kind in ("model_type", "dict_type"):
+        return "must be a mapping of keys and values"
+    return detail["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("a valid ", "a ")
+
+
+def _keys_at(model: type[BaseModel], location: Location) -> set[str]:
+    models = [model]
+    for step in location:
+        if fields := [found.model_fields[step] for found in models if step in found.model_fields]:
+            models = [inner for field in fields for inner in _models_in(field.annotation)]
+    return {key for found in models for key, field in found.model_fields.items() if not field.exclude}
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
