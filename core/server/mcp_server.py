@@ -64,7 +64,7 @@ def _findings_tool(project: Project) -> Callable[..., Awaitable[str]]:
         entity: Annotated[str, Field(description="Only this entity, such as service=checkout.")] = "",
         limit: Annotated[int, Field(ge=1, le=MOST_CARDS, description="How many incidents.")] = 10,
     ) -> str:
-        """List incidents with what the agents found, open ones first and then the newest."""
+        """List incidents with what the agents found, open ones first and worst first, then the newest."""
         label, equals, key = entity.strip().partition("=")
         if label and not equals:
             raise ToolError("entity must look like label=value")
