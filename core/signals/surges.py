@@ -1,25 +1,29 @@
 """The basic signal: a count that grew several times over since the window before."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..text.inert import one_line
 from .arrays import Floats
 from .signal import Entity, Signal
+from .timeline import DAY, HOUR
 from .tracks import Track
 
 KIND = "surge"
 _WIDESPREAD = 3
 """A value that surges in this many entities, and in its source as a whole, is one signal about the source."""
+_LOOKS_BACK, _ROUTINE = 3, 2
+"""A count is routine if it came at this time in so many of the last hours, or of the last days."""
+
+Read = Callable[[list[float]], tuple[Sequence[Track], Floats]]
+"""The counts between some edges. A track's subject is `label=value`, or empty for all its events."""
 
 
-def surges(
-    tracks: Sequence[Track], counts: Floats, start: float, min_ratio: float, min_increase: int
-) -> Iterator[Signal]:
-    """`counts` has the window before and this one. A track's subject is `label=value`, or empty for all its events."""
+def surges(read: Read, start: float, end: float, min_ratio: float, min_increase: int) -> Iterator[Signal]:
+    tracks, counts = read([2 * start - end, start, end])
 
     def grew(pairs: Floats) -> list[int]:
         before, now = pairs.T
@@ -36,12 +40,14 @@ def surges(
     names = list(values)
     for value in grew(totals):
         if not 0 < len(carriers[value]) < _WIDESPREAD:
-            source, subject = names[value]
-            found[Track(Entity("source", source), source, subject)] = totals[value]
+            found[_of_source(*names[value])] = totals[value]
             del carriers[value]
     found |= {tracks[row]: counts[row] for rows in carriers.values() for row in rows}
 
+    routine = _routine(read, {track: pair[1] for track, pair in found.items()}, start, end)
     for track, (before, now) in found.items():
+        if track in routine:
+            continue
         whole = found.get(track._replace(subject=""))
         # More of everything says nothing new about each value.
         if track.subject and whole is not None and now * whole[0] <= min_ratio * before * whole[1]:
@@ -52,3 +58,25 @@ def surges(
         )
         severity = min(0.2 * math.log2(1 + now / max(before, min_increase / min_ratio)), 0.99)
         yield track.signal(KIND, f"{what}: {now:,.0f}, {change}", severity, start, None, alarming=False)
+
+
+def _of_source(source: str, subject: str) -> Track:
+    return Track(Entity("source", source), source, subject)
+
+
+def _routine(read: Read, counts: Mapping[Track, float], start: float, end: float) -> set[Track]:
+    """Those that reach half of this count every hour or every day. A job may drift into the next window."""
+    routine: set[Track] = set()
+    for period in (HOUR, DAY):
+        repeats: Counter[Track] = Counter()
+        for back in range(1, _LOOKS_BACK + 1):
+            edges = [start - back * period + shift * (end - start) for shift in range(-1, 3)]
+            if edges[-1] > start or len(routine) == len(counts):
+                continue
+            then = {track: np.zeros(3) for track in counts}
+            for track, row in zip(*read(edges), strict=True):
+                for counted in {track, _of_source(track.source, track.subject)} & then.keys():
+                    then[counted] += row
+            repeats.update(track for track, row in then.items() if 2 * row.max() >= counts[track])
+            routine.update(track for track, times in repeats.items() if times >= _ROUTINE)
+    return routine

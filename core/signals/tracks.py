@@ -66,6 +66,10 @@ class Watch:
     def ongoing(self, kind: str, track: Track) -> Signal | None:
         return self._ongoing.get(kind, {}).get(track)
 
+    def tracks(self, kind: str) -> Iterable[Track]:
+        """Those with an ongoing signal of this kind."""
+        return self._ongoing.get(kind, {}).keys()
+
     def since(self, kind: str, tracks: Sequence[Track]) -> Floats:
         """When each track's ongoing signal began; infinity where it has none."""
         if not (signals := self._ongoing.get(kind)):

@@ -25,12 +25,18 @@ _FAILING_STEMS = re.compile(
     "|rolledback|timedout|error$|failed$"
 )
 """Matched with the separators removed, so that `NotReady`, `not_ready` and `NodeNotReady` are one."""
+_FAILING_RESULTS = _vocabulary("""
+    bad bounced disconnected dropped errors failures internal killed nack offline outage red rejected reverted rollback
+    timeouts undeliverable undelivered unstable
+""")
+"""Failures only as the result of a piece of work or a check: elsewhere `red` is a colour and `rollback` a command."""
 _NEGATIONS = _vocabulary("no non none without zero ignored expected allowed recovered resolved cleared")
 _STATE_LABELS = _vocabulary("""
     alertstate code conclusion condition event health level levelname loglevel lvl outcome phase rc reason
     response result severity sev state status statuscode type verdict
 """)
 _RESULT_LABELS = _vocabulary("conclusion outcome phase result state status statuscode verdict")
+_VERDICT_LABELS = _RESULT_LABELS | {"code", "health"}
 _UNFINISHED = _vocabulary("""
     awaitingretry canceled cancelled cancelling created inprogress paused pending queued requested retrying running
     scheduled skipped started starting submitted waiting
@@ -109,6 +115,8 @@ def is_failure(label: str, value: str) -> bool:
     if about & _LEVEL_LABELS and spelled in ("e", "f", "alert"):
         return True
     joined = "".join(words)
+    if about & _VERDICT_LABELS and words[0] in _FAILING_RESULTS:
+        return True
     if "priority" in about or joined == "down":
         return bool(about & _STATE_LABELS) and joined == "down"
     if not about & _STATE_LABELS:
@@ -184,7 +192,10 @@ class Vocabulary:
         return value.lower() in self._fine or f"{label}={value}".lower() in self._fine
 
     def looks_failing(self, text: str) -> bool:
-        return not _mentions(text, self._fine) and (_mentions(text, self._failing) or looks_failing(text))
+        return not self.excuses_line(text) and (_mentions(text, self._failing) or looks_failing(text))
+
+    def excuses_line(self, text: str) -> bool:
+        return _mentions(text, self._fine)
 
 
 def _mentions(text: str, values: Iterable[str]) -> bool:

@@ -10,6 +10,7 @@ from ...catalog.agents import Params
 from ...catalog.schema import Catalog
 from ...catalog.triggers import Filter, Schedule, Trigger
 from ..signals import failing, loops, messages
+from ..signals.arrays import Floats
 from ..signals.signal import Entity, Signal
 from ..signals.surges import surges
 from ..signals.timeline import HOUR, Timeline
@@ -20,6 +21,7 @@ from ..store.selection import selection_of, wanted_values
 from ..text.failures import Vocabulary, tells_result
 from .survey_history import History
 from .survey_layout import Layout, Roles
+from .survey_lines import PlainLines
 from .survey_source import SourceSurvey
 
 _STRICTNESS = {"low": 2.0, "normal": 1.0, "high": 0.5}
@@ -45,7 +47,9 @@ class Surveyor:
             if name not in sources or not sources[name].paused
         }
         self._roles = Roles(Vocabulary(params.failure_values, params.ok_values))
-        self._history = History(events, self._selection, self._roles.matters)
+        self._numbers = History(events, self._selection, ("number",), self._roles.matters)
+        self._history = History(events, self._selection, ("events", "label", "template"), self._roles.matters)
+        self._plain_lines = PlainLines(events, self._selection, self._roles)
         self._layouts: dict[str, Layout] = {}
         self._filtered = {rule.field for rule in trigger.filters if self._keeps_only_failures(rule)}
 
@@ -77,20 +81,24 @@ class Surveyor:
     def _against_history(
         self, timeline: Timeline, blind: Collection[str], ongoing: Collection[Signal], lags: Mapping[Entity, float]
     ) -> list[Signal]:
-        self._history.move_to(timeline.edges.tolist())
+        for history in (self._numbers, self._history):
+            history.move_to(timeline.edges.tolist())
         watch = Watch(timeline, ongoing, _STRICTNESS[self._params.sensitivity])
         # What cannot be seen has not recovered.
         signals = [signal for signal in ongoing if signal.source in blind and signal.chart]
         for name, connector in self._connectors.items():
             layout = self._layout(name)
             if layout.entities:
-                source = SourceSurvey(watch, self._history, layout, connector, self._filtered)
+                source = SourceSurvey(
+                    watch, self._history, self._numbers, self._plain_lines, layout, connector, self._filtered
+                )
                 signals += [*source.faults(), *source.measurements(), *([] if name in blind else source.absences(lags))]
         return signals
 
     def _layout(self, source: str) -> Layout:
-        if source not in self._layouts or self._layouts[source].series is not self._history.series:
-            self._layouts[source] = Layout(source, self._history.series, self._roles, self._params.limits)
+        known, series, numbers = self._layouts.get(source), self._history.series, self._numbers.series
+        if not known or known.series is not series or known.numbers is not numbers:
+            self._layouts[source] = Layout(source, series, numbers, self._roles, self._params.limits)
         return self._layouts[source]
 
     def _surges(self, start: float, end: float) -> list[Signal]:
@@ -99,9 +107,12 @@ class Surveyor:
                 return kind == "events"
             return name in self._summary_by or tells_result(name) or "failing" in self._roles.of(kind, name, value)
 
-        grid = self._events.grid(self._selection, [2 * start - end, start, end], ("events", "label"), keep=counted)
-        tracks = [Track(s.entity, s.source, f"{s.name}={s.value}" if s.name else "") for s in grid.series]
-        return list(surges(tracks, grid.count.astype(float), start, self._params.min_ratio, self._params.min_increase))
+        def read(edges: list[float]) -> tuple[list[Track], Floats]:
+            grid = self._events.grid(self._selection, edges, ("events", "label"), keep=counted)
+            tracks = [Track(s.entity, s.source, f"{s.name}={s.value}" if s.name else "") for s in grid.series]
+            return tracks, grid.count.astype(float)
+
+        return list(surges(read, start, end, self._params.min_ratio, self._params.min_increase))
 
     def _keeps_only_failures(self, rule: Filter) -> bool:
         kind, name = ("template", "") if rule.field == "text" else ("label", rule.field)

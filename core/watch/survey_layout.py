@@ -28,6 +28,11 @@ class Roles:
     def matters(self, kind: str, name: str, value: str) -> bool:
         return value != CROWDED and (kind in ("events", "number") or bool(self.of(kind, name, value)))
 
+    def is_plain(self, kind: str, name: str, value: str) -> bool:
+        """A template whose words tell of no failure, and that the team has not called harmless."""
+        failing = "failing" in self.of(kind, name, value)
+        return value != CROWDED and not failing and not self._vocabulary.excuses_line(value)
+
     def _of(self, kind: str, name: str, value: str) -> frozenset[str]:
         words, is_label = self._vocabulary, kind == "label"
         failing = words.is_failure(name, value) if is_label else words.looks_failing(value)
@@ -89,8 +94,15 @@ class Measurements:
 class Layout:
     """One source's series, sorted by role."""
 
-    def __init__(self, source: str, series: Sequence[Series], roles: Roles, limits: Mapping[str, float]) -> None:
-        self.source, self.series = source, series
+    def __init__(
+        self,
+        source: str,
+        series: Sequence[Series],
+        numbers: Sequence[Series],
+        roles: Roles,
+        limits: Mapping[str, float],
+    ) -> None:
+        self.source, self.series, self.numbers = source, series, numbers
         self.events = Group()
         self.groups: dict[tuple[str, str], Group] = defaultdict(Group)
         """By role and label."""
@@ -102,13 +114,13 @@ class Layout:
             # In a flood of entities the store may fold an entity's events away and keep another of its series.
             if one.source != source or (owner := self.owners.get(one.entity)) is None:
                 continue
-            if one.kind == "number":
-                self._add_measurement(row, one, limits)
-                continue
             held = () if one.kind == "events" else roles.of(one.kind, one.name, one.value)
             for group in [self.groups[role, one.name] for role in held] or [self.events]:
                 group.rows.append(row)
                 group.owners.append(owner)
+        for row, one in enumerate(numbers):
+            if one.source == source and one.entity in self.owners:
+                self._add_measurement(row, one, limits)
         self.groups = dict(self.groups)
         self.entities = [Track(entity, source) for entity in self.owners]
 

@@ -20,6 +20,7 @@ from ..signals.widespread import widespread
 from ..text.inert import one_line
 from .survey_history import History
 from .survey_layout import LINES, Group, Layout, Measurements
+from .survey_lines import PlainLines
 
 _ALERTS = ("alertmanager", "prometheus_alerts")
 _SPEAK_ONLY_OF_CHANGES = (*_ALERTS, "github", "kubernetes", "findings")
@@ -32,6 +33,8 @@ _RESTART_BUCKETS = 4
 class SourceSurvey:
     watch: Watch
     history: History
+    numbers: History
+    plain_lines: PlainLines
     layout: Layout
     connector: str
     filtered: Collection[str]
@@ -152,8 +155,14 @@ class SourceSurvey:
         return Counts(self.layout.tracks(rows.tolist()), self.history.count[rows].astype(float), self._events[owners])
 
     def _new_errors(self) -> Iterator[Signal]:
-        if (lines := self.layout.groups.get(("failing", LINES))) and self.connector not in _SCHEDULED:
+        if self.connector in _SCHEDULED:
+            return
+        groups = self.layout.with_role("failing")
+        if lines := groups.pop(LINES, None):
             yield from messages.new_errors(self.watch, self._each_series(lines, HOUR))
+        if groups:
+            failed = np.max([self._sum(group)[:, self.watch.timeline.hours :] for group in groups.values()], axis=0)
+            yield from self.plain_lines.new_errors(self.watch, self.layout, failed, self._events)
 
     def _crash_loops(self) -> Iterator[Signal]:
         if self.connector in _SCHEDULED:
@@ -175,8 +184,8 @@ class SourceSurvey:
             yield from loops.crash_loops(self.watch, starts, spread=_RESTART_BUCKETS)
 
     def _readings(self, chosen: Measurements) -> Readings:
-        total, low, high = (values[chosen.rows] for values in self.history.values)
-        return Readings(chosen.tracks, self.history.count[chosen.rows].astype(float), total, low, high)
+        total, low, high = (values[chosen.rows].astype(float) for values in self.numbers.values)
+        return Readings(chosen.tracks, self.numbers.count[chosen.rows].astype(float), total, low, high)
 
 
 def _worst_first(signals: Iterable[Signal]) -> list[Signal]:

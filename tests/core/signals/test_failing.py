@@ -172,3 +172,31 @@ def test_a_new_error_among_good_requests():
     assert first <= 26 * H + 20 * M
     assert last <= 27 * H + 20 * M
     assert seen.first("new_error").subject == "ERROR could not renew lease <*>"
+
+
+def with_new_line(level):
+    world = World()
+    good, bad = {"level": "info", "text": "saved order 1"}, {"level": "error", "text": "order 1 went nowhere"}
+    world.traffic("cart", 0, 14 * H, 30, 0.2, good, bad)
+    for at in range(8 * H, 12 * H, 2 * M):
+        world.event(at, "cart", f"checksum mismatch in block {at}", level=level)
+    return world
+
+
+def test_a_new_error_that_only_its_level_gives_away():
+    seen = with_new_line("crit").watch(7 * H, 14 * H)
+    assert seen.alarms == {("cart", "new_error"): (8 * H + 10 * M, 12 * H + 10 * M)}
+    assert "checksum mismatch in block" in seen.first("new_error").text
+
+
+def test_a_new_line_beside_failures_is_no_error_if_its_level_or_the_team_says_so():
+    assert with_new_line("info").watch(7 * H, 9 * H).alarms == {}
+    assert with_new_line("crit").watch(7 * H, 9 * H, {"ok_values": ["checksum mismatch"]}).alarms == {}
+
+
+@pytest.mark.parametrize("word", ["red", "ROLLBACK_COMPLETE", "Bounced", "killed"])
+def test_some_words_are_failures_only_as_a_result(word):
+    for label, alarms in (("result", [("ci", "failures")]), ("team", [])):
+        world = World()
+        world.runs("ci", 0, 5 * M, "." * 60 + "xxxx", "green", word, label)
+        assert list(world.watch(4 * H, 5 * H + 20 * M).alarms) == alarms

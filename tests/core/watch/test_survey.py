@@ -1,10 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prefect_triage.catalog.agents import Params
 from prefect_triage.core.watch.survey import Surveyor
 from support.stores import T0
-from support.worlds import H, M, World, during
+from support.worlds import D, H, M, World, during
 
 
 def surges(before, now, services=("cart",), **options):
@@ -29,6 +30,17 @@ def test_a_surge_is_three_times_and_fifty_more():
 def test_a_surge_spread_over_many_entities_is_the_sources():
     assert surges(0, 20, "abc") == ["source=web page=sale: 60, none in the window before"]
     assert surges(0, 90, "abc") == ["source=web page=sale: 270, none in the window before"]
+
+
+@pytest.mark.parametrize("services", ["a", "abc"])
+@pytest.mark.parametrize("period", [H, D])
+def test_a_batch_that_comes_every_hour_or_day_is_a_surge_only_twice_or_when_it_triples(period, services):
+    world = World()
+    for service in services:
+        for number, size in enumerate([100, 90, 110, 100, 300]):
+            # The fourth starts late, in the next window.
+            world.runs(service, number * period + (11 if number == 3 else 1) * M, 1, "." * size, "batch", label="job")
+    assert world.watch(0, 4 * period + H).times("surge") == [10 * M, period + 10 * M, 4 * period + 10 * M]
 
 
 def eventful(until):
