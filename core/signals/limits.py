@@ -15,12 +15,14 @@ from .tracks import Readings, Watch
 
 KIND = "filling"
 _SPANS = (15 * MINUTE, 30 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR)
-_HALF, _HIGH, _FULL = 0.5, 0.85, 0.98
+_HALF, _HIGH, _DANGEROUS, _FULL = 0.5, 0.85, 0.9, 0.98
 _HORIZONS = ((0.7, _HIGH), (3 * HOUR, 24 * HOUR))
 """The time left that makes a signal, by the share used: the emptier it is, the likelier that a rise stops by itself."""
 _REACH = 12
 """A trend is carried forward at most this many times as long as it has lasted."""
 _LEAST_RISE = 0.01
+_CLEARED = 0.05
+"""A fall of this share of the whole means that space was freed."""
 _PATIENCE = HOUR
 
 
@@ -31,9 +33,11 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
     # Free space has no stated size: the most that was ever free stands in for it.
     sizes = np.array([gauge.full_scale or np.nan for gauge in gauges])
     sizes = np.where(worse > 0, limits, np.where(np.isnan(sizes), highest(readings.high), sizes)).clip(1e-12)
-    used = 1 - (limits[:, None] - means) * (worse / sizes)[:, None]
-    spread = (readings.high - readings.low) / sizes[:, None]
-    peaks = 1 - (limits[:, None] - np.where(worse[:, None] > 0, readings.high, readings.low)) * (worse / sizes)[:, None]
+    used, *extremes = (
+        1 - (limits[:, None] - values) * (worse / sizes)[:, None] for values in (means, readings.low, readings.high)
+    )
+    troughs, peaks = np.minimum(*extremes), np.maximum(*extremes)
+    spread = peaks - troughs
 
     last = len(timeline) - 1 - (readings.count[:, ::-1] > 0).argmax(axis=1)
     levels = used[np.arange(len(used)), last]
@@ -55,6 +59,8 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
         row, level = int(rows[i]), float(levels[rows[i]])
         track, gauge = readings.tracks[row], gauges[row]
         ongoing = watch.ongoing(KIND, track)
+        if ongoing and level < _FULL and _was_cleared(used[row, timeline.bucket(ongoing.since) :], level):
+            ongoing = None
         best = int(np.where(soon[i], left[i], np.inf).argmin())
         began = ongoing.since if ongoing else _began(timeline, used[row], _SPANS[best])
         before = slice(timeline.bucket(began))
@@ -62,7 +68,7 @@ def filling(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> Iterat
         text = f"{one_line(track.subject, 100)} is at {number(means[row, last[row]])}{unit}"
         if level >= _FULL and (ongoing or not highest(peaks[row, : timeline.last(_PATIENCE)][-48:]) >= _FULL):
             text, severity = f"{text}, at its limit of {number(limits[row])}{unit}", 10.0
-        elif soon[i].any() and (ongoing or level > _usual_peak(peaks[row, before], level)):
+        elif soon[i].any() and (ongoing or not _has_come_back(peaks[row], troughs[row], timeline.bucket(began), level)):
             hourly = paces[i, best] * HOUR * sizes[row]
             text += f" and {'rising' if gauge.worse > 0 else 'falling'} {number(hourly)} an hour since {clock(began)}"
             text += f": about {span(left[i, best])} until {number(limits[row])}{unit}"
@@ -110,9 +116,16 @@ def _began(timeline: Timeline, used: Floats, seconds: float) -> float:
     return float(timeline.starts[known[at]])
 
 
-def _usual_peak(peaks: Floats, level: float) -> float:
-    """How high it has come back from: at least twice, as a log that is rotated does, or once if not dangerously."""
-    known = peaks[~np.isnan(peaks)]
-    above = known >= level - 0.01
-    occasions = (above[:-1] & ~above[1:]).sum() + above[-1:].sum()
-    return math.inf if occasions >= (2 if highest(known) >= _HIGH else 1) else 0.0
+def _was_cleared(used: Floats, level: float) -> bool:
+    """A rise after space was freed is a new one, to be judged afresh."""
+    return bool(highest(used) - level >= _CLEARED)
+
+
+def _has_come_back(peaks: Floats, troughs: Floats, began: int, level: float) -> bool:
+    """From this level: at least twice, as a log that is rotated does, or once if it was not dangerously high."""
+    known = np.flatnonzero(~np.isnan(peaks[:began]))
+    reached = peaks[known] >= level - _LEAST_RISE
+    falls = reached & (np.append(troughs[known[1:]], -np.inf) < level - _LEAST_RISE)
+    # A fall in the middle of a bucket shows on both of its borders.
+    runs = np.diff(np.flatnonzero(np.diff(falls, prepend=False, append=False)))[::2]
+    return bool(((runs + 1) // 2).sum() >= (2 if highest(peaks[known]) >= _DANGEROUS else 1))

@@ -54,7 +54,8 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     first = timeline.last(FINE)
     past = timeline.ends <= np.where(lasting, since, timeline.starts[first])[:, None]
     means = ratio(readings.total, count)
-    known = np.where(past, means, np.nan)
+    outliers = np.array([gauge.has_outliers for gauge in gauges])
+    known = np.where(past, _mean(readings.total, count, readings.high, outliers[:, None]), np.nan)
     centre = quantile(known, 0.5)
     age = np.where(past & (count > 0), timeline.widths, 0).sum(axis=1)
     judged = (count.sum(axis=1, where=past) >= _LEAST_READINGS) & count[:, first:].any(axis=1)
@@ -64,7 +65,7 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     least *= np.where(age < DAY, np.where(worse == 0, 5, 2), 1)
     strictness = watch.strictness * np.where(lasting, 0.5, 1)
 
-    views = _views(timeline, readings, known, past, np.array([gauge.has_outliers for gauge in gauges]))
+    views = _views(timeline, readings, known, past, age, outliers)
     latest = views[1].now
     found: dict[int, tuple[float, _View, int, Floats]] = {}
     for view in views:
@@ -99,9 +100,18 @@ def out_of_range(watch: Watch, readings: Readings, gauges: Sequence[Gauge]) -> I
     yield from filter(None, (watch.ongoing(KIND, readings.tracks[row]) for row in np.flatnonzero(waiting).tolist()))
 
 
-def _views(timeline: Timeline, readings: Readings, known: Floats, past: Bools, outliers: Bools) -> list[_View]:
+def _mean(total: Floats, count: Floats, high: Floats, outliers: Bools) -> Floats:
+    """One very slow request can lift a mean on its own, so where there are outliers the highest reading is left out."""
+    trimmed = outliers & (count > 1)
+    return ratio(total - np.where(trimmed, high, 0), count - trimmed)
+
+
+def _views(
+    timeline: Timeline, readings: Readings, known: Floats, past: Bools, age: Floats, outliers: Bools
+) -> list[_View]:
     def mean_from(bucket: int) -> Floats:
-        mean = ratio(readings.total[:, bucket:].sum(axis=1), readings.count[:, bucket:].sum(axis=1))
+        total, count = readings.total[:, bucket:].sum(axis=1), readings.count[:, bucket:].sum(axis=1)
+        mean = _mean(total, count, highest(readings.high[:, bucket:]), outliers)
         return np.stack([mean, -mean])
 
     first = timeline.last(FINE)
@@ -113,16 +123,13 @@ def _views(timeline: Timeline, readings: Readings, known: Floats, past: Bools, o
     departure = np.zeros_like(known)
     departure[:, 1:-1] = np.nan_to_num(abs(known[:, 1:-1] - (known[:, :-2] + known[:, 2:]) / 2))
     bursts = np.where(dense[:, None], means + departure * (timeline.widths / seconds - 1).clip(0), np.inf)
-    hours = np.where((np.arange(len(timeline)) < timeline.hours) & _has_hours(timeline, known), means, np.nan)
+    # Until a whole day is known, a rise over hours may be just the morning.
+    hours = np.where((np.arange(len(timeline)) < timeline.hours) & (age >= DAY)[:, None], means, np.nan)
     return [
         _View("reached", 0, np.where(dense | outliers, np.nan, highest(extremes[:, :, first:])), peaks),
         _View("averaged", seconds, mean_from(first), np.minimum(bursts, peaks)),
         _View("averaged", HOUR, mean_from(timeline.last(HOUR)), hours),
     ]
-
-
-def _has_hours(timeline: Timeline, known: Floats) -> Bools:
-    return np.isfinite(known[:, : timeline.hours]).sum(axis=1, keepdims=True) >= _LEAST_READINGS
 
 
 def _compare(timeline: Timeline, now: Floats, past: Floats, age: Floats, strictness: Floats) -> tuple[Floats, Floats]:

@@ -33,7 +33,8 @@ def silences(
     watched = np.where(heard, timeline.widths, 0)
     first_seen = timeline.starts[active.argmax(axis=1)]
     born = first_seen[active.any(axis=1)].min(initial=timeline.end)
-    lasting = np.isfinite(since) & (timeline.edges[after] <= timeline.start) & ~active[:, timeline.window :].any(axis=1)
+    # Any event since it began ends a silence, even if the next is an hour away.
+    lasting = np.isfinite(since) & (timeline.starts[after - 1] < since) & ~active[:, timeline.window :].any(axis=1)
     nightly = active[:, : timeline.hours].sum(axis=1) <= 2 * DAYS
     retired = gaps > (
         DAYS * DAY if whole_source else _RETIRED_AFTER + DAY * (nightly & (first_seen < timeline.end - 3 * DAY))

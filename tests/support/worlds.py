@@ -74,13 +74,15 @@ class World:
         store.maintain(T0 + 30 * D)
         return store, catalog, catalog.triggers[0]
 
-    def watch(self, start, end, params=None, blind=(), lags=None, **trigger):
+    def watch(self, start, end, params=None, blind=(), lags=None, remembers=False, **trigger):
+        """With `remembers`, a signal that has ended is still passed on as ongoing, as a tick does for a while."""
         with tempfile.TemporaryDirectory() as folder:
             store, catalog, trigger = self.store(folder, **trigger)
             surveyor, signals, seen = Surveyor(store, catalog, trigger, Params(**params or {})), [], Seen()
             for at in range(start, end, trigger.step):
                 window = (T0 + at, T0 + at + trigger.step)
-                signals = surveyor.survey(*window, ongoing=signals, blind=blind, lags=lags or {}).signals
+                ongoing = [signal for _, signal in seen] if remembers else signals
+                signals = surveyor.survey(*window, ongoing=ongoing, blind=blind, lags=lags or {}).signals
                 seen.extend((at + trigger.step, signal) for signal in signals)
             return seen
 

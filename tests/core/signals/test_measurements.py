@@ -112,3 +112,27 @@ def test_a_target_is_down_for_as_long_as_its_probe_fails_but_one_missed_scrape_i
     seen = measured("up", lambda at: not (at == 25 * H or 26 * H <= at < 40 * H), 0, every="10m", step=M)
     assert seen.alarms == {("db", "failures"): (26 * H + 10 * M, 40 * H)}
     assert "down: up=0" in seen.first("failures").text
+
+
+@pytest.mark.parametrize("period", [H, 2 * H, 3 * H])
+def test_a_quick_rotation_is_learnt_even_if_every_tick_sees_a_rise(period):
+    seen = measured("used_pct", lambda at: 60 + 32 * (at % period) / period, 0.1, start=0, end=D)
+    assert seen.alarms["db", "filling"][1] <= 3 * period
+
+
+def test_a_daily_rotation_is_learnt_in_a_day_until_it_fails():
+    seen = measured("used_pct", lambda at: 55 + 32 * (at % D if at < 2 * D else at - 2 * D) / D, 0.1, end=3 * D + 6 * H)
+    assert 3 * D < seen.alarms["db", "filling"][0] <= 3 * D + 2 * H
+
+
+def test_the_first_morning_is_no_incident():
+    assert measured("cpu_pct", lambda at: 45 - 32 * math.cos(at / D * math.tau), 2, 0, D, "10m", step=2 * M) == []
+
+
+def test_one_slow_request_is_no_latency_regression():
+    assert measured("latency_ms", during(26 * H, 26 * H + 1, 9000, 100), 10, end=28 * H, every="10m", step=M) == []
+
+
+def test_a_large_running_total_keeps_its_small_steps():
+    seen = measured("errors_total", lambda at: 1e12 + at // H + max(at - 26 * H, 0) // 10, 0, end=28 * H, every="10m")
+    assert seen.alarms["db", "failures"][0] <= 26 * H + 20 * M

@@ -84,3 +84,11 @@ def test_a_drop_everywhere_is_the_sources():
     for name in "abcde":
         world.traffic(name, 0, 28 * H, during(26 * H, 27 * H, 0.8, 8))
     assert list(world.watch(25 * H, 28 * H).alarms) == [("web", "drop")]
+
+
+def test_one_run_of_an_hourly_job_ends_its_silence():
+    world = World()
+    world.runs("hourly", 60, H, "." * 48)
+    world.runs("hourly", 54 * H + 60, H, "." * 6)
+    world.traffic("other", 0, 60 * H, 1)
+    assert world.watch(47 * H, 60 * H, remembers=True).alarms["hourly", "silence"][1] == 54 * H
