@@ -166,7 +166,10 @@ def load(server: PrefectServer, folder: Path, triggers: int, minutes: int) -> fl
         ingest_until(time.time())
         run("deploy", *options)
         with server.worker("load", "triage", AT_DEFAULTS) as worker:
-            first = (time.time() + 30) // 60 * 60 + 60  # the worker has preloaded by then, and caught up
+            warm_up = server.run("triage/load:t0")
+            while server.get(f"/flow_runs/{warm_up}")["end_time"] is None and worker.poll() is None:
+                ingest_until(time.time() + 1)
+            first = (time.time() + 10) // 60 * 60 + 60
             ingest_until(first - 1)
             before = [cpu_seconds(process.pid) for process in (worker, server.process)]
             ingest_until(first + 60 * minutes - 1)

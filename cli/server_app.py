@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 # The UI renders Markdown with remote images, and loads logos from other hosts. This keeps its requests here.
 CONTENT_POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
 BUSY, MOST_TRIES = 503, 20
+REQUESTS_AT_ONCE = 8
+"""SQLite has one writer. More would only wait for it, holding connections that Prefect's services need."""
 
 
 def own_pages_only(app: ASGIApp) -> ASGIApp:
@@ -43,26 +45,30 @@ def retrying_when_busy(app: ASGIApp) -> ASGIApp:
     Asking again here, within milliseconds, keeps those waits out of a handoff.
     """
 
+    turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
+
     async def patient(scope: Scope, receive: Receive, send: Send) -> None:
-        body: list[Message] = []
-        for tries in range(1, MOST_TRIES if scope["type"] == "http" else 0):
-            if await _answered(app, scope, _replaying(body, receive), send):
-                return
+        if scope["type"] != "http":
+            await app(scope, receive, send)
+            return
+        body = [await receive()]
+        while body[-1].get("more_body"):  # read first, so that a slow client holds no turn
+            body.append(await receive())
+        for tries in range(1, MOST_TRIES):
+            async with turns:
+                if await _answered(app, scope, _replaying(body, receive), send):
+                    return
             await asyncio.sleep(random.uniform(0.005, 0.02 * tries))
-        await app(scope, _replaying(body, receive) if body else receive, send)
+        await app(scope, _replaying(body, receive), send)
 
     return patient
 
 
 def _replaying(body: list[Message], receive: Receive) -> Receive:
-    """Gives what earlier tries read, then reads on and keeps that too."""
     unread = list(body)
 
     async def replay() -> Message:
-        if unread:
-            return unread.pop(0)
-        body.append(await receive())
-        return body[-1]
+        return unread.pop(0) if unread else await receive()
 
     return replay
 
@@ -86,9 +92,12 @@ async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) ->
 
 def serve(port: int) -> None:
     import uvicorn
-    from prefect.server.api.server import create_app
+    from prefect.server.api.server import RequestLimitMiddleware, create_app
 
-    app = own_pages_only(retrying_when_busy(create_app(final=True)))
+    prefect = create_app(final=True)
+    # Prefect's own limit of 100 counts WebSockets too. A run holds three, so 34 runs at once would hang the server.
+    prefect.user_middleware = [each for each in prefect.user_middleware if each.cls is not RequestLimitMiddleware]
+    app = own_pages_only(retrying_when_busy(prefect))
     uvicorn.run(app, host="127.0.0.1", port=port, log_level="warning", timeout_graceful_shutdown=2)
 
 

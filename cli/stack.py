@@ -12,6 +12,7 @@ import httpx
 from ..blocks.secrets import refuse_literal_secrets
 from ..catalog.schema import Catalog
 from ..core.settings import read_settings
+from ..flows.worker import RUNS_AT_ONCE
 from .connection import LocalServer, connect, named_api, recorded_server
 from .local_server import new_server, server_child
 from .output import warn
@@ -19,7 +20,6 @@ from .processes import Child, Supervisor, choose_port, supervising
 
 DEFAULT_INGEST_PORT = 8787
 START_SECONDS = 300
-RUNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from pydantic import PrivateAttr
 
 CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
 POLL_SECONDS = 1.0
+RUNS_AT_ONCE = 16
+"""Without `--limit`. A run holds three WebSockets, and a Prefect server on SQLite hangs once 100 are open."""
 
 
 class TriageJobConfiguration(ProcessJobConfiguration):
@@ -58,6 +60,7 @@ class TriageWorker(ProcessWorker):
     ) -> None:
         # Its job template is the process worker's, so pools of either type suit both.
         logging.getLogger(self._logger.name).addFilter(_is_not_about_process_pools)
+        self._limit = self._limit or RUNS_AT_ONCE
         chosen = get_current_settings().worker.model_fields_set
         if (
             "prefetch_seconds" not in chosen

@@ -96,6 +96,18 @@ def test_the_server_refuses_other_origins_even_with_the_password(local):
     assert "default-src 'self'" in get(local.ui).headers["content-security-policy"]
 
 
+def test_a_hundred_open_websockets_do_not_hang_the_server(local):
+    from websockets.sync.client import connect
+
+    with ExitStack() as sockets:
+        for _ in range(110):
+            url = f"{local.api.replace('http', 'ws')}/events/in"
+            socket_ = sockets.enter_context(connect(url, subprotocols=["prefect"], proxy=None, close_timeout=1))
+            socket_.send(json.dumps({"type": "auth", "token": local.password}))
+            assert json.loads(socket_.recv(30))["type"] == "auth_success"
+        assert get(f"{local.api}/health").status_code == 200
+
+
 def test_other_commands_find_the_server_and_its_password(local):
     finished = local.run("tick", "watch", "--wait", "--json")
     assert finished.returncode == 0, finished.stderr

@@ -32,6 +32,7 @@ SOURCES = [
     ("prefect.workers.base:BaseJobConfiguration._base_flow_run_environment", '"PREFECT__FLOW_RUN_ID"'),
     ("prefect.workers.base:BaseJobConfiguration._base_environment", "to_environment_variables(exclude_unset=True)"),
     ("prefect.workers.base:BaseWorker._get_scheduled_flow_runs", "self._prefetch_seconds"),
+    ("prefect.workers.base:BaseWorker.setup", "CapacityLimiter(self._limit)"),
     ("prefect.runner._process_manager:ProcessHandle", '"exitcode"'),
     # A fork ends without `atexit`, so logs and events are sent only if their flush is tied to threading's exit.
     ("prefect._internal.concurrency.services", "threading._register_atexit"),

@@ -58,7 +58,7 @@ class PrefectServer:
             self.port = probe.getsockname()[1]
         self.ui = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.ui}/api"
-        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
         self.process = None
 
     def start(self):
