@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 import orjson
 
-from ..core.text.inert import one_line, plain
+from ..core.text.inert import json_line, one_line, plain
 
 
 def emit(row: object) -> None:
     """One JSON object on one line."""
-    sys.stdout.write(orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE).decode())
+    sys.stdout.write(json_line(orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY).decode()) + "\n")
 
 
 def say(text: str = "") -> None:

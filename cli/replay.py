@@ -81,8 +81,8 @@ def _load(project: Project, pairs: list[str]) -> None:
     for source, path in files:
         with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
             receipt = load_file(source, path, project.events, now=now, progress=advance)
-        if receipt.rejected:
-            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; {receipt.errors[0]}")
+        if receipt.errors:
+            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
     project.events.maintain(now)
 
 

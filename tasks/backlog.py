@@ -44,7 +44,10 @@ def skip_paused_time(project: Project, trigger: Trigger, tick: FlowRun, until: f
 def drop_late_ticks(tick: FlowRun, until: float) -> None:
     """The catch-up run has judged their windows, so they would each start a process to find nothing."""
     with api_may_fail("remove late ticks"):
-        late = {"state": {"name": {"any_": ["Late"]}}, "expected_start_time": {"before_": iso(until)}}
+        late = {
+            "state": {"name": {"any_": ["Late", "AwaitingConcurrencySlot"]}},
+            "expected_start_time": {"before_": iso(until)},
+        }
         for _ in range(MOST_PAGES):
             waiting = read_flow_runs({"deployment_id": {"any_": [tick.deployment_id]}, **late})
             if not (scheduled := [run for run in waiting if run.auto_scheduled]):
