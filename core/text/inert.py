@@ -25,6 +25,11 @@ def plain(text: str) -> str:
     return _CONTROLS.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n"))
 
 
+def json_line(text: str) -> str:
+    """JSON that is safe for a terminal and reads the same: JSON itself escapes only the first 32 controls."""
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def one_line(text: str, width: int = 200) -> str:
     line = " ".join(plain(text[: width * 20]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
