@@ -45,9 +45,29 @@ SECRETS = [
     ("-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY----- loaded", f"\n{NOISE}\n{NOISE}\n"),
     ("post to https://hooks.slack.com/services/{} failed", f"T01/B02/{NOISE}"),
     ("line one\\n{} is in use", "AKIA" + "ABCDEFGH23456789"),
+    ("Authorization: Splunk {} sent", "0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"),
+    ("using token {} for billing", NOISE),
+    ("Invalid API key provided: {}", NOISE),
+    ("invalid token '{}' from bob", NOISE),
+    ("Password for bob: {}", NOISE),
+    ("stripe_key={} set", NOISE),
+    ("headers [('x-api-key', '{}')]", NOISE),
+    ('{{"api_keys":["{0}","{0}"],"user":"bob"}}', "hunter2"),
+    ('{{"password":{{"old":"{0}","new":"{0}"}},"user":"bob"}}', "hunter2"),
+    ('{{"credentials": {{"user": "bob", "key": "{}"}}}}', "hunter2"),
+    ('{{"key":"db.password","value":{{"stringValue":"{}"}}}}', "hunter2"),
+    ("password1={0}&password_confirmation={0}&user%5Bpassword%5D={0}", "hunter2"),
+    ("DB_PASSWORD_PROD={} set", "hunter2"),
+    ('Config(token: Some("{}"))', "hunter2"),
+    ("failed to log in with password: {} for bob", "letmein"),
+    ("cannot reach root:{}@tcp(db:3306)/shop", "hunter2"),
+    ("jdbc:oracle:thin:scott/{}@db:1521/shop", "hunter2"),
+    ("redis-cli -h cache -a {} ping", "hunter2"),
+    ("CREATE USER bob IDENTIFIED BY '{}'", "hunter2"),
+    ("POST https://api.telegram.org/bot123456:{}/sendMessage", NOISE),
     *(
         ("used {} today", prefix + NOISE)
-        for prefix in ("ghp_", "sk-ant-", "sk_live_", "xoxb-", "glpat-", "pnu_", "AIza")
+        for prefix in ("ghp_", "sk-ant-", "sk_live_", "xoxb-", "glpat-", "pnu_", "AIza", "hvs.", "ya29.", "glsa_")
     ),
 ]
 HARMLESS = [
@@ -67,6 +87,16 @@ HARMLESS = [
     "password is required; session_id=42 bypass=on author=bob",
     "KeyError: 'customer_id'",
     'password authentication failed for user "app"',
+    "failed to read secret: permission denied",
+    "could not load credentials: NoCredentialProviders: no valid providers",
+    "Access denied for user 'root'@'db' (using password: YES)",
+    "tests pass=12 fail=0",
+    "pulled docker-pullable://nginx:1.25@sha256:0a1b2c3d",
+    "GET http://shop:8080?email=bob@example.com",
+    'secret "registry-credentials-7d9f8b6c5d" not found',
+    "invalid token OAuth2AuthenticationException",
+    f"cache_key={NOISE} Idempotency-Key: {NOISE} token_id={NOISE}",
+    '{"tokens":{"input":512,"output":20},"secret":{"secretName":"tls"},"required":["password","email"]}',
 ]
 
 
@@ -99,7 +129,10 @@ def test_a_secret_is_found_among_many_lines(padding):
 
 
 @pytest.mark.timeout(60)
-@pytest.mark.parametrize("unit", ["token ", "://a:", "eyJ", "password='", "bearer ", "sk-", "--a-", "cookie:a", "a@"])
+@pytest.mark.parametrize(
+    "unit",
+    ["token ", "://a:", "eyJ", "password='", "bearer ", "sk-", "--a-", "cookie:a", "a@", 'token":["', "a_key=a1"],
+)
 def test_a_long_line_of_near_misses_ends(unit):
     assert mask(f"start {unit * 50_000} end").startswith("start ")
 
