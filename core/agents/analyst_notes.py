@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ...catalog.sources import WHOLE_SOURCE
+from ..signals.gauges import METRIC_LABELS
 from ..signals.signal import Entity, Signal
 from ..store.event import Event
 from ..text.inert import one_line
@@ -17,6 +18,8 @@ _HEADLINE = 140
 _MOST_SIGNALS = 3
 _MOST_OTHERS = 3
 _TIME_LEFT = re.compile(r": about ([\w ]+) until ")
+_PLACE_LABELS = ("mountpoint", "mount_point", "mount", "persistentvolumeclaim", "volume", "path", "disk", "device")
+_NO_PLACE = (*METRIC_LABELS, "job", "fstype", "unit")
 _PLIGHTS = {
     "failures": "is failing",
     "new_error": "logs a new error",
@@ -124,11 +127,18 @@ def _no_cause(inquiry: Inquiry, explanation: Explanation) -> Cause:
 def _present_plight(inquiry: Inquiry, opening: str) -> str:
     if level := inquiry.filling:
         left = _TIME_LEFT.search(opening)
-        where = one_line(level.series.value or level.subject, 60)
+        where = one_line(_place(level.series.value) or level.subject.partition("{")[0], 60)
         return f"is running out of room on {where}" + (f" (about {left[1]} left)" if left else "")
     if inquiry.signals and not (inquiry.symptom and inquiry.signals[0].kind == "threshold"):
         return _plight(inquiry.signals[0])
     return _PLIGHTS["failures"] if inquiry.symptom else "was flagged"
+
+
+def _place(labels: str) -> str:
+    """What tells a person which disk or pool it is, out of all the labels of its series."""
+    pairs = dict(pair.split("=", 1) for pair in labels.split(",") if "=" in pair)
+    named = [name for name in _PLACE_LABELS if name in pairs][:1]
+    return ",".join(f"{name}={pairs[name]}" for name in named or pairs if name not in _NO_PLACE)
 
 
 def _name(entity: Entity) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..text.failures import words_of
 
-_METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
+METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
 """Where a measurement is only called `value`, one of these labels says what it is."""
 _PERCENT = {"pct", "perc", "percent", "percentage", "util", "utilisation", "utilization"}
 _FRACTION = {"fraction", "ratio"}
@@ -75,7 +75,7 @@ def measurement_names(name: str, labels: str) -> tuple[str, str]:
     """What is measured, and that with the labels of its series: `used_pct` and `used_pct{mountpoint=/var}`."""
     pairs = labels.split(",") if labels else []
     if name == "value":
-        for pair in (pair for label in _METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
+        for pair in (pair for label in METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
             pairs.remove(pair)
             name = pair.partition("=")[2]
             break

@@ -218,6 +218,17 @@ def test_a_filling_disk_names_the_mount_and_the_time_left(scene):
     assert [event.labels["mountpoint"] for event in scene.events.get(finding.evidence)] == ["/var"]
 
 
+@pytest.mark.parametrize(
+    ("labels", "named"),
+    [({"mountpoint": "/", "device": "/dev/sda1", "fstype": "ext4"}, "mountpoint=/"), ({}, "disk_used_pct")],
+)
+def test_a_disk_is_named_by_what_tells_it_from_others(scene, labels, named):
+    for at in range(210):
+        fields = {"event_type": "disk_used_pct", "job": "node", **labels}
+        scene.add("metrics", at, "sample", service="cart", value=50 + max(at - 120, 0) / 3, **fields)
+    assert note(scene, 210).headline.startswith(f"cart is running out of room on {named} (about 1h")
+
+
 def test_a_threshold_on_a_measurement_gets_the_same_facts(scene):
     filling_disk(scene, 210)
     signals = [signal("cart", kind="threshold", source="metrics", since=205)]
