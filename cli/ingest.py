@@ -44,13 +44,16 @@ def ingest(
         total.duplicates += receipt.duplicates
         total.rejected += receipt.rejected
         unreadable |= receipt.rejected > 0 and not receipt.accepted + receipt.duplicates
+    config = connector_of(target)
+    if unreadable and config.any_format and config.format is None:
+        warn("If this is not JSON, give the source a `format`; `prefect-triage init --from FILE` proposes one.")
     if common.json:
         emit({"accepted": total.accepted, "duplicates": total.duplicates, "rejected": total.rejected})
         return int(unreadable)
     say(f"{source}: {total.accepted:,} accepted, {counted(total.duplicates, 'duplicate')}, {total.rejected:,} rejected")
     if total.rejected:
         say(f"See the rejected lines with: prefect-triage rejected {source}")
-    if total.accepted and connector_of(target).is_stamped_on_arrival():
+    if total.accepted and config.is_stamped_on_arrival():
         say("The source has no `event_time_field`, so these events carry the time of this command.")
     return int(unreadable)
 

@@ -1,5 +1,6 @@
 """`serve`."""
 
+import ctypes
 import socket
 import sys
 from ipaddress import ip_address
@@ -10,10 +11,12 @@ from ..catalog.errors import TriageError, UsageError
 from ..core.server.ingest import create_app
 from ..core.server.ingest_token import token_path
 from ..core.settings import PREFIX
+from ..core.sources.limits import MB
 from .options import COMMON, Common
 from .output import emit, say, warn
 
 _SHUTDOWN_S = 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(*, host: str = "127.0.0.1", port: int = 8787, common: Common = COMMON) -> None:
@@ -28,6 +31,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8787, common: Common = COMMON)
     """
     project = common.open()
     app = create_app(project)
+    _give_back_large_blocks()
     with _listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         token_file = None if project.settings.ingest_token else str(token_path(project.settings))
@@ -49,6 +53,13 @@ def serve(*, host: str = "127.0.0.1", port: int = 8787, common: Common = COMMON)
             timeout_graceful_shutdown=_SHUTDOWN_S,
         )
         uvicorn.Server(config).run([listener])
+
+
+def _give_back_large_blocks() -> None:
+    """Left alone, glibc keeps freed blocks of up to 32 MB for each thread, so that large posts add up."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2 * MB)
+        mallopt(_M_TRIM_THRESHOLD, 16 * MB)
 
 
 def _listen(host: str, port: int) -> socket.socket:

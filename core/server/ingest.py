@@ -49,7 +49,7 @@ class _Endpoint:
         self._project, self._token = project, ingest_token(project.settings).encode()
         self._sources = {source.name: source for source in project.catalog.sources}
         # Memory stays bounded however many clients post, and a small post never waits behind the large ones.
-        self._large_uploads, self._unproven_uploads = asyncio.Semaphore(3), asyncio.Semaphore(1)
+        self._large_uploads, self._unproven_uploads = asyncio.Semaphore(2), asyncio.Semaphore(1)
         self._large_work, self._small_work = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
         self._resolve = cast(Resolver, cache(project.resolve))
         self._signing = {source.name for source in project.catalog.sources if self._checks_signatures(source)}
@@ -80,7 +80,7 @@ class _Endpoint:
         def as_json(body: bytes) -> bytes:
             from ..sources.connectors.otlp_protobuf import json_lines
 
-            return b"\n".join(json_lines(signal, body))
+            return json_lines(signal, body)
 
         try:
             receipt = await self._accept(request, self._otlp_source(request, signal), as_json if is_protobuf else bytes)

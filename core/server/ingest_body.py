@@ -23,14 +23,13 @@ def declared_size(request: Request) -> int | None:
 
 
 async def receive(request: Request) -> bytes:
-    chunks: list[bytes] = []
-    size = 0
+    body = io.BytesIO()  # gives up its bytes without a copy
     async with asyncio.timeout(UPLOAD_S):
         async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > BODY_BYTES:
+            body.write(chunk)
+            if body.tell() > BODY_BYTES:
                 raise LimitError(_TOO_LARGE)
-    return b"".join(chunks)
+    return body.getvalue()
 
 
 def decompressed(body: bytes, encoding: str) -> bytes:

@@ -100,4 +100,4 @@ def _original(record: Record, without: str | None = None) -> str:
 
 def _safe(texts: list[str]) -> list[str]:
     """PostgreSQL cannot hold a NUL in text."""
-    return mask_all([text.replace("\0", "\ufffd") for text in texts] if "\0" in "".join(texts) else texts)
+    return mask_all([text.replace("\0", "\ufffd") for text in texts] if any("\0" in text for text in texts) else texts)

@@ -44,8 +44,8 @@ class Connector(SourceConfig):
             raise ValueError(f"this connector reads only JSON, not `format: {self.format}`")
         return self
 
-    def unpack(self, payload: Record, memory: Record) -> Iterable[Record]:
-        """The records in one JSON object. Raising ValueError rejects it."""
+    def unpack(self, payload: Record, memory: Record) -> Iterable[Record | Rejection]:
+        """The records in one JSON object. Raising ValueError rejects the rest of it; a Rejection, only one part."""
         return (payload,)
 
     def is_stamped_on_arrival(self) -> bool:

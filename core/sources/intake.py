@@ -15,7 +15,7 @@ from .batches import build_batch
 from .connector import Entry, Record, connector_of
 from .cursors import decode_cursor, encode_cursor
 from .limits import MB, QUOTED_CHARS
-from .lines import Line, open_input, read_lines
+from .lines import Line, Tally, open_input, read_lines
 from .reading import format_of, read_entries, unpacked
 from .reloading import Reload
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ..store.events import EventStore
 
 CHUNK_EVENTS = 20_000
-CHUNK_BYTES = 8 * MB
+CHUNK_BYTES = 4 * MB
+"""Storing a chunk takes many times its size in memory."""
 ERRORS_SHOWN = 20
 
 
@@ -78,12 +79,11 @@ class _Fingerprint:
     """Of the lines read so far, and so the same whatever the line ends, blank lines or compression."""
 
     def __init__(self) -> None:
-        self.digest, self.size = hashlib.sha256(), 0
+        self.digest = hashlib.sha256()
 
     def over(self, lines: Iterator[Line]) -> Iterator[Line]:
         for line in lines:
             self.digest.update(line[1] + b"\n")
-            self.size += len(line[1])
             yield line
 
 
@@ -91,7 +91,7 @@ def load_file(
     source: Source, path: Path, events: "EventStore", *, now: float, progress: Callable[[int], None] | None = None
 ) -> Receipt:
     """A chunk is known by all the content up to its end, so a repeated or resumed load stores nothing twice."""
-    config, fingerprint = connector_of(source), _Fingerprint()
+    config, fingerprint, tally = connector_of(source), _Fingerprint(), Tally()
     # The same line piped in again later is a new event, if its arrival is all the time it has.
     repeatable = str(path) == "-" and config.is_stamped_on_arrival()
     with open_input(path) as (stream, bytes_read):
@@ -101,10 +101,10 @@ def load_file(
                 progress(bytes_read())
             return None if repeatable else f"file:{fingerprint.digest.hexdigest()[:32]}"
 
-        entries = read_entries(config, format_of(config, path.name), fingerprint.over(read_lines(stream)), {})
+        entries = read_entries(config, format_of(config, path.name), fingerprint.over(read_lines(stream)), {}, tally)
         try:
             reload = Reload(source.name, path, events, now) if path.is_file() else None
-            return _deliver(Intake(source, events, now, reload), entries, key, lambda: fingerprint.size)
+            return _deliver(Intake(source, events, now, reload), entries, key, tally)
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
 
@@ -112,38 +112,39 @@ def load_file(
 def load_body(
     source: Source, body: bytes, events: "EventStore", *, now: float, key: str | None = None, is_csv: bool = False
 ) -> Receipt:
-    config = connector_of(source)
-    entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), read_lines(io.BytesIO(body)), {})
+    config, lines, tally = connector_of(source), read_lines(io.BytesIO(body)), Tally()
+    entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), lines, {}, tally)
     digest = key and f"post:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-    return _deliver(Intake(source, events, now), entries, lambda: digest or None, lambda: 0)
+    return _deliver(Intake(source, events, now), entries, lambda: digest or None, tally)
 
 
-def _deliver(
-    intake: Intake, entries: Iterator[Entry], key: Callable[[], str | None], size: Callable[[], int]
-) -> Receipt:
+def _deliver(intake: Intake, entries: Iterator[Entry], key: Callable[[], str | None], tally: Tally) -> Receipt:
     config = connector_of(intake.source)
     before = intake.events.states.get(intake.source.name).cursor if config.remembers else None
     memory: Record = decode_cursor(intake.source, before) or {}
-    for index, (chunk, is_last) in enumerate(_chunks(unpacked(config, entries, memory), size)):
+    any_read = False
+    for index, (chunk, is_last) in enumerate(_chunks(unpacked(config, entries, memory), tally)):
         chunk_key = (stem := key()) and f"{stem}:{index}"
         after = encode_cursor(intake.source, memory) if memory and is_last else before
         # If another delivery changed the memory first, the events still count: their ids keep them from doubling.
         if not (after and after != before and intake.store(chunk, key=chunk_key, cursor=CursorMove(before, after))):
             intake.store(chunk, key=chunk_key)
-        if not is_last and index == 0 and len(chunk) == CHUNK_EVENTS and all(type(e) is Rejection for e in chunk):
+        any_read = any_read or any(type(entry) is not Rejection for entry in chunk)
+        if not (is_last or any_read) and intake.receipt.rejected >= CHUNK_EVENTS:
             raise InputError(
                 f"stopped, since none of the first {CHUNK_EVENTS:,} lines can be read; {intake.receipt.errors[0]}"
             )
+        chunk.clear()  # before the next is read
     return intake.receipt
 
 
-def _chunks(entries: Iterator[Entry], size: Callable[[], int]) -> Iterator[tuple[list[Entry], bool]]:
+def _chunks(entries: Iterator[Entry], tally: Tally) -> Iterator[tuple[list[Entry], bool]]:
     chunk: list[Entry] = []
     full_at = CHUNK_BYTES
     for entry in entries:
-        if len(chunk) == CHUNK_EVENTS or (size() > full_at and chunk):
+        if len(chunk) == CHUNK_EVENTS or (tally.size > full_at and chunk):
             yield chunk, False
-            chunk, full_at = [], size() + CHUNK_BYTES
+            chunk, full_at = [], tally.size + CHUNK_BYTES
         chunk.append(entry)
     if chunk:
         yield chunk, True

@@ -8,8 +8,11 @@ BODY_BYTES = 32 * MB
 BODY_LINES = 1_000_000
 JSON_VALUES, JSON_CONTAINERS = 3_000_000, 1_000_000
 """In one JSON document, by its commas and brackets: each costs far more memory than its two bytes."""
+WHOLE_VALUES, WHOLE_CONTAINERS = 1_000_000, 400_000
+"""In what is parsed at once: a line, an item of a large array, or a pulled reply."""
 PROTOBUF_ITEMS = 200_000
-"""Spans, logs or metrics in one OTLP export."""
+"""Spans, logs, metrics and data points in one OTLP export; also the objects in any one of them."""
+PROTOBUF_AS_JSON_BYTES = 2 * BODY_BYTES
 JSON_DEPTH = 254
 """The deepest that orjson writes."""
 

@@ -22,6 +22,18 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
+class Tally:
+    """The bytes of the lines that have been taken so far."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def over(self, lines: Iterator[Line]) -> Iterator[Line]:
+        for line in lines:
+            self.size += len(line[1])
+            yield line
+
+
 def refused(number: int, reason: str, line: bytes) -> Rejection:
     return Rejection(number, reason, line[:QUOTED_CHARS].decode(errors="replace"))
 

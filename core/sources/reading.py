@@ -5,13 +5,14 @@ from pathlib import PurePath
 
 from ..store.event import Rejection
 from .connector import TIME, Connector, Entry, Record
+from .fields import text_of
 from .formats.free_text import read_text
 from .formats.json_lines import read_json
 from .formats.logs import access, each_line, logfmt
 from .formats.table import read_csv
 from .formats.wrapped import read_docker, read_journald
 from .formatted import Formatted
-from .lines import Line
+from .lines import Line, Tally
 from .wording import as_json, template_fields
 
 TIME_NAMES = ("@timestamp", "timestamp", "ts", "time", "created_at")
@@ -25,25 +26,25 @@ def format_of(config: Connector, file_name: str) -> str:
     return config.format or ("csv" if config.any_format and suffix in (".csv", ".tsv") else "json")
 
 
-def read_entries(config: Connector, format: str, lines: Iterator[Line], state: Record) -> Iterator[Entry]:
+def read_entries(
+    config: Connector, format: str, lines: Iterator[Line], state: Record, tally: Tally | None = None
+) -> Iterator[Entry]:
     """`state` is what a format needs in order to read on from the middle of a file."""
     from_start, state["begun"] = "begun" not in state, True
+    if format in ("json", "docker", "journald"):
+        entries = read_json(lines, from_start=from_start, tally=tally)
+        return entries if format == "json" else (read_docker if format == "docker" else read_journald)(entries)
+    lines = tally.over(lines) if tally else lines
     match format:
         case "csv":
-            return read_csv(lines, _fields_read(config), config.event_time_field, state)
+            return read_csv(lines, fields_read(config), config.event_time_field, state)
         case "logfmt":
             return with_usual_time(config, each_line(lines, logfmt))
         case "access":
             return each_line(lines, access)
-        case "docker":
-            return read_docker(read_json(lines, from_start=from_start))
-        case "journald":
-            return read_journald(read_json(lines, from_start=from_start))
-        case "text":
+        case _:
             pattern = config.pattern if isinstance(config, Formatted) else None
             return with_usual_time(config, read_text(lines, pattern, state))
-        case _:
-            return read_json(lines, from_start=from_start)
 
 
 def with_usual_time(config: Connector, entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -72,9 +73,16 @@ def _unpacked(config: Connector, entries: Iterator[Entry], memory: Record) -> It
         number, payload = entry
         try:
             for record in config.unpack(payload, memory):
-                yield number, record
+                yield (
+                    Rejection(number, record.reason, record.text) if isinstance(record, Rejection) else (number, record)
+                )
         except MISSHAPEN as error:
             yield Rejection(number, describe_misshapen(error), as_json(payload))
+
+
+def misshapen(part: object, error: Exception) -> Rejection:
+    """For one part of a payload, so that the others are still read."""
+    return Rejection(0, describe_misshapen(error), text_of(part) or "")
 
 
 def describe_misshapen(error: Exception) -> str:
@@ -83,7 +91,8 @@ def describe_misshapen(error: Exception) -> str:
     return "not what this connector reads: " + (f"it has no {error}" if isinstance(error, KeyError) else str(error))
 
 
-def _fields_read(config: Connector) -> list[str]:
-    labels = [label.field or label.name for label in config.all_labels() if label.const is None]
+def fields_read(config: Connector) -> list[str]:
+    """The paths that the catalog names."""
+    labels = [label.field or label.name for label in config.labels if label.const is None]
     named = [config.event_time_field, config.id_field, *labels, *template_fields(config.text_template or "")]
     return [name for name in named if name]

@@ -35,7 +35,7 @@ def plain_texts(records: Sequence[Record], time_field: str | None) -> list[str]:
 
 
 def filled(template: str, records: Sequence[Record], labels: Mapping[str, Sequence[Any]]) -> list[str | None]:
-    """A placeholder is a dotted path, or else a label. None where the record has none of them."""
+    """A placeholder is a dotted path, or a label where that leads nowhere or to an object. None where none is found."""
     columns: list[list[str | None]] = []
     layout, position = "", 0
     for match in _PLACEHOLDER.finditer(template):
@@ -53,8 +53,9 @@ def filled(template: str, records: Sequence[Record], labels: Mapping[str, Sequen
 
 def _values(path: str, spec: str, records: Sequence[Record], labels: Mapping[str, Sequence[Any]]) -> list[str | None]:
     values = column(records, path)
-    if path in labels and None in values:
-        values = [label if value is None else value for value, label in zip(values, labels[path], strict=True)]
+    if path in labels and not {dict, type(None)}.isdisjoint(map(type, values)):
+        pairs = zip(values, labels[path], strict=True)
+        values = [label if value is None or (label and type(value) is dict) else value for value, label in pairs]
     if _DECIMALS.fullmatch(spec):
         values = [format(value, spec) if isinstance(value, int | float) else value for value in values]
     return hidden_if_secret(path, texts_of(values))

@@ -14,6 +14,8 @@ WILDCARD = "<*>"
 LONGEST_TEMPLATE = 200
 _LONGEST_LINE = 1000
 _LONGEST_PAYLOAD = 4000
+_LINES_AT_ONCE = 1000
+"""Blanking takes some twenty times their size in memory."""
 _MOST_WORDS = 32
 _SHORTEST_HEX_ID = 7
 
@@ -50,11 +52,12 @@ _BLANKS = re.compile(rf"{_BLANK}(?:(?:[.:/+#]|, ?){_BLANK})+")
 
 
 def templates_of(texts: Sequence[str]) -> list[str]:
-    if not texts:
-        return []
     lines = [text if len(text) <= _LONGEST_LINE and "\n" not in text else _essence(text) for text in texts]
-    blanked = _blank_variable_words("\n".join(lines).encode(errors="replace"))
-    return list(map(_template, blanked.split(b"\n")))
+    templates: list[str] = []
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        blanked = _blank_variable_words("\n".join(lines[start : start + _LINES_AT_ONCE]).encode(errors="replace"))
+        templates += map(_template, blanked.split(b"\n"))
+    return templates
 
 
 def gist(text: str) -> str:

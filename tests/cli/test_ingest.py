@@ -49,3 +49,16 @@ def test_serve_on_a_port_that_is_taken(cli):
         done = cli("serve", "--port", taken.getsockname()[1])
     assert done.code == 1
     assert "choose another --host or --port" in done.err
+
+
+def test_a_log_in_another_format_is_pointed_to_the_format_key(cli, tmp_path):
+    (tmp_path / "app.log").write_text("12:00 started\n")
+    assert "give the source a `format`" in cli("ingest", "events", "app.log").err
+
+
+def test_json_output_cannot_drive_a_terminal(cli, tmp_path):
+    service = "cart\x9b2J\u202e\u2028"
+    (tmp_path / "a").write_text(ndjson([{"ts": NOON, "service": service + "!"}]))
+    cli("ingest", "events", "a")
+    done = cli("stats", "--by", "service", "--at", "2026-03-02T12:01:00Z", "--json")
+    assert done.out.isascii() and done.rows[0]["value"] == service + "!"

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from ....catalog.sources import Label
+from ...store.event import Rejection
 from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
 from ..fields import digest
+from ..reading import MISSHAPEN, misshapen
 
 
 class Alertmanager(Connector):
@@ -18,12 +20,15 @@ class Alertmanager(Connector):
     )
     open_labels: ClassVar[bool] = True
 
-    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         group = {key: value for key, value in payload.items() if key != "alerts"}
         for alert in payload["alerts"]:
-            status = alert.get("status") or payload["status"]
-            at = alert["endsAt" if status == "resolved" else "startsAt"]
-            yield group | alert_record(alert, status, alert["startsAt"], at)
+            try:
+                status = alert.get("status") or payload["status"]
+                at = alert["endsAt" if status == "resolved" else "startsAt"]
+                yield group | alert_record(alert, status, alert["startsAt"], at)
+            except MISSHAPEN as error:
+                yield misshapen(alert, error)
 
 
 def alert_record(alert: Record, status: str, since: str | float, at: str | float) -> Record:

@@ -14,7 +14,8 @@ from ....catalog.errors import SourceError
 from ....catalog.fields import Name, OneOrMany, Text
 from ....catalog.sources import Label
 from ...store.event import Rejection
-from ..connector import Entry, Page, Pull, Record
+from ..connector import Page, Pull, Record
+from ..fields import lookup
 from ..formats.json_lines import parse_json
 from ..reading import MISSHAPEN, describe_misshapen
 from ..remote import Remote
@@ -54,12 +55,10 @@ class Kubernetes(Remote):
     def is_pulled(self) -> bool:
         return bool(self.url or self.context or self.kubeconfig)
 
-    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         """A list, one object, or a line of `--watch`. What was counted before comes again, as duplicates."""
         items: list[Record] = payload["items"] or [] if "items" in payload else [payload.get("object", payload)]
-        totals, owners = Totals(memory, repeats=True), _owners(items)
-        for item in items:
-            yield from records_of(item, totals, owners)
+        yield from _entries(items, Totals(memory, repeats=True), _owners(items))
         for key in list(islice(memory, max(len(memory) - _REMEMBERED, 0))):
             del memory[key]
 
@@ -108,14 +107,14 @@ def _pages(get: Get, path: str) -> Iterator[list[Record]]:
 
 
 def _owners(items: list[Record]) -> dict[tuple[str, str], str]:
-    pods = (item["metadata"] for item in items if "spec" in item)
+    pods = (item["metadata"] for item in items if lookup(item, "spec") is not None and lookup(item, "metadata.name"))
     return {(pod.get("namespace", ""), pod["name"]): owner_of(pod) for pod in pods}
 
 
-def _entries(items: list[Record], totals: Totals, owners: dict[tuple[str, str], str]) -> Iterator[Record | Entry]:
+def _entries(items: list[Record], totals: Totals, owners: dict[tuple[str, str], str]) -> Iterator[Record | Rejection]:
     """One odd object must not keep the whole cluster from being read."""
     for position, item in enumerate(items, 1):
         try:
             yield from records_of(item, totals, owners)
         except MISSHAPEN as error:
-            yield Rejection(position, describe_misshapen(error), str(item.get("metadata", {}).get("name")))
+            yield Rejection(position, describe_misshapen(error), str(lookup(item, "metadata.name")))

@@ -104,7 +104,7 @@ def _pod(pod: Record, totals: Totals) -> Iterator[Record]:
     started = _time(status.get("startTime") or metadata["creationTimestamp"])
     changed = max([started, *(_time(at) for each in conditions if (at := each.get("lastTransitionTime")))])
     base = {
-        "metadata": metadata,
+        **pod,
         "workload": owner_of(metadata),
         "namespace": metadata.get("namespace"),
         "kind": "Pod",

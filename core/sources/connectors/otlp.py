@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 from ....catalog.fields import as_text
 from ....catalog.sources import Label
+from ...store.event import Rejection
 from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
-from ..fields import digest, text_of
+from ..fields import digest, lookup, text_of
+from ..reading import MISSHAPEN, fields_read, misshapen
 
 _KINDS = dict(enumerate((None, "internal", "server", "client", "producer", "consumer")))
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
@@ -38,20 +40,34 @@ class Otlp(Connector):
         """Exporters retry with the same bytes and no key, and times in nanoseconds make no two exports alike."""
         return super().delivery_key(headers, body) or hashlib.sha256(body).hexdigest()
 
-    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         if payload and not payload.keys() & {"resourceSpans", "resourceLogs", "resourceMetrics"}:
             raise ValueError("not OTLP: it has no resourceLogs, resourceMetrics or resourceSpans")
-        for origin, span in _items(payload, "Spans", "spans"):
-            yield _span(origin, span)
-        for origin, log in _items(payload, "Logs", "logRecords"):
-            yield _log(origin, log)
-        newest = 0
+        paths, newest = fields_read(self), 0
+        for signal, key, read in (("Spans", "spans", _span), ("Logs", "logRecords", _log)):
+            for origin, item in _items(payload, signal, key):
+                try:
+                    yield _with_fields(paths, read(origin, item), item)
+                except MISSHAPEN as error:
+                    yield misshapen(item, error)
         for origin, metric in _items(payload, "Metrics", "metrics"):
-            for record in _points(origin, metric, memory):
-                newest = max(newest, record[TIME])
-                yield record
+            try:
+                for record in _points(origin, metric, memory):
+                    newest = max(newest, record[TIME])
+                    yield _with_fields(paths, record, metric)
+            except MISSHAPEN as error:
+                yield misshapen(metric, error)
         for series in [name for name, (_, at, *_) in memory.items() if at < newest - _FORGET_AFTER_NS]:
             del memory[series]
+
+
+def _with_fields(paths: list[str], record: Record, item: Record) -> Record:
+    """A path may also be an attribute's bare name, as in `http.route`, or follow the payload, as in `status.code`."""
+    for path in paths:
+        if lookup(record, path) is None:
+            places = (record["attributes"], record["resource"], {"resource.attributes": record["resource"]}, item)
+            record[path] = next((value for place in places if (value := lookup(place, path)) is not None), None)
+    return record
 
 
 def _items(payload: Record, signal: str, key: str) -> Iterator[tuple[Record, Record]]:

@@ -1,7 +1,8 @@
 """OTLP's protobuf encoding, to and from its JSON one."""
 
+import io
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
@@ -11,14 +12,15 @@ from google.protobuf.message import DecodeError
 
 from ....catalog.errors import InputError, LimitError
 from ..connector import Record
-from ..limits import PROTOBUF_ITEMS
+from ..limits import MB, PROTOBUF_AS_JSON_BYTES
+from .otlp_size import check_size
 
 _NAMES = {
     "logs": ("logs", "Logs", "log_records", "logRecords"),
     "metrics": ("metrics", "Metrics", "metrics", "metrics"),
     "traces": ("trace", "Spans", "spans", "spans"),
 }
-_ITEMS_A_LINE = 200
+_BYTES_A_LINE = MB // 8
 
 
 def _message(signal: str, suffix: str) -> Any:
@@ -27,23 +29,35 @@ def _message(signal: str, suffix: str) -> Any:
     return getattr(module, f"Export{package.title()}Service{suffix}")()
 
 
-def json_lines(signal: str, body: bytes) -> Iterator[bytes]:
+def json_lines(signal: str, body: bytes) -> bytes:
     """An export request as several small ones, so that it is never all in memory as dicts."""
     request, (_, plural, attribute, key) = _message(signal, "Request"), _NAMES[signal]
     try:
+        check_size(body, request.DESCRIPTOR)
         request.ParseFromString(body)
     except DecodeError:
         raise InputError(f"the body is not an OTLP export of {signal} in protobuf") from None
-    count = 0
+    lines = io.BytesIO()
     for group in getattr(request, f"resource_{plural.lower()}"):
         resource = MessageToDict(group.resource)
-        for scope in getattr(group, f"scope_{plural.lower()}"):
-            items = getattr(scope, attribute)
-            if (count := count + len(items)) > PROTOBUF_ITEMS:
-                raise LimitError(f"the export has more than the limit of {PROTOBUF_ITEMS:,} {signal}; send it in parts")
-            for start in range(0, len(items), _ITEMS_A_LINE):
-                part = {key: list(map(_item, items[start : start + _ITEMS_A_LINE]))}
-                yield orjson.dumps({f"resource{plural}": [{"resource": resource, f"scope{plural}": [part]}]})
+        scopes = getattr(group, f"scope_{plural.lower()}")
+        for items in _parts(item for scope in scopes for item in getattr(scope, attribute)):
+            line = {f"resource{plural}": [{"resource": resource, f"scope{plural}": [{key: items}]}]}
+            lines.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+            if lines.tell() > PROTOBUF_AS_JSON_BYTES:
+                raise LimitError(f"as JSON, the export is over {PROTOBUF_AS_JSON_BYTES // MB} MB; send it in parts")
+    return lines.getvalue()
+
+
+def _parts(messages: Iterable[Any]) -> Iterator[list[Record]]:
+    items, size = list[Record](), 0
+    for message in messages:
+        items.append(_item(message))
+        if (size := size + message.ByteSize() + 2) > _BYTES_A_LINE:
+            yield items
+            items, size = [], 0
+    if items:
+        yield items
 
 
 def _item(message: Any) -> Record:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...store.event import Rejection
 from ...text.masking import mask_all
 from ..connector import Page, Pull, Record
 from ..fields import digest
@@ -17,7 +18,7 @@ _HISTORY = 'ALERTS{alertstate="firing"}'
 class PrometheusAlerts(Remote, Alertmanager):
     """The alerting rules of a Prometheus server: an event when an alert fires, and one when it resolves."""
 
-    def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
+    def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         """A saved reply of `/api/v1/alerts`, or an Alertmanager's post."""
         if "data" not in payload:
             return super().unpack(payload, memory)

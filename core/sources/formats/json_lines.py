@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -10,19 +11,30 @@ import orjson
 
 from ....catalog.errors import InputError, LimitError
 from ..connector import Entry
-from ..limits import BODY_BYTES, BODY_LINES, JSON_CONTAINERS, JSON_DEPTH, JSON_VALUES, LINE_BYTES, MB
-from ..lines import Line, refused, too_long
+from ..limits import (
+    BODY_BYTES,
+    BODY_LINES,
+    JSON_CONTAINERS,
+    JSON_DEPTH,
+    JSON_VALUES,
+    LINE_BYTES,
+    MB,
+    WHOLE_CONTAINERS,
+    WHOLE_VALUES,
+)
+from ..lines import Line, Tally, refused, too_long
 
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
-_TOO_MANY = f"over the limit of {JSON_VALUES:,} values or {JSON_CONTAINERS:,} objects; send one event a line"
+_BETWEEN_VALUES = re.compile(r"[\s,]*", re.ASCII)
+_OVER = "over the limit of {:,} values or {:,} objects; send one event a line"
+_TOO_MANY = _OVER.format(JSON_VALUES, JSON_CONTAINERS)
 _TOO_DEEP = f"nested deeper than the limit of {JSON_DEPTH} levels"
 
 
 def parse_json(data: bytes) -> Any:
     """Raises ValueError."""
     containers = data.count(b"{") + data.count(b"[") if len(data) > 2 * JSON_DEPTH else 0
-    if containers > JSON_CONTAINERS or (len(data) > JSON_VALUES and data.count(b",") > JSON_VALUES):
-        raise ValueError(_TOO_MANY)
+    if containers > WHOLE_CONTAINERS or (len(data) > WHOLE_VALUES and data.count(b",") > WHOLE_VALUES):
+        raise ValueError(_OVER.format(WHOLE_VALUES, WHOLE_CONTAINERS))
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -48,17 +60,18 @@ def _as_python_writes_it(data: bytes, error: orjson.JSONDecodeError) -> Any:
         ) from None
 
 
-def read_json(lines: Iterator[Line], *, from_start: bool = True) -> Iterator[Entry]:
+def read_json(lines: Iterator[Line], *, from_start: bool = True, tally: Tally | None = None) -> Iterator[Entry]:
     """Where the input is one line that holds an array, an item's position stands for its line."""
     head = list(islice(lines, 2))
     alone = from_start and len(head) == 1
     if from_start and _spans_lines(head):
         lines = _documents(chain(head, lines))
-    elif alone and head[0][1].startswith(b"[") and len(head[0][1]) > 4 * MB:  # whole, it would take 12 times its size
+    elif alone and head[0][1].startswith(b"[") and len(head[0][1]) > 2 * MB:  # whole, it would take 12 times its size
         lines = enumerate((item for _, item in _documents(iter(head))), 1)
     else:
         lines = chain(head, lines)
-    for number, line in lines:
+    del head
+    for number, line in tally.over(lines) if tally else lines:
         if len(line) > LINE_BYTES:
             yield too_long(number, line)
             continue
@@ -87,28 +100,34 @@ def _spans_lines(head: list[Line]) -> bool:
     )
 
 
-def _joined(lines: Iterator[Line]) -> tuple[str, list[int]]:
-    """The text without its indentation, and the number that each of its lines had."""
-    numbers: list[int] = []
-    data = bytearray()
+def _joined(lines: Iterator[Line]) -> tuple[str, Sequence[int]]:
+    """The text without its indentation, and the number that each of its lines had.
+
+    A character stands for a byte, which is enough to find where values end: one emoji would make all four times as big.
+    """
+    numbers = array("q")
+    data: bytes | bytearray = b""
     for number, line in lines:
         numbers.append(number)
-        data += line.strip()
-        data += b"\n"
-        if len(data) > BODY_BYTES + 1 or len(numbers) > BODY_LINES:
+        if len(numbers) == 1:
+            data = line.strip()  # one long line is not copied
+        else:
+            data = bytearray(data) if len(numbers) == 2 else data
+            data += b"\n" + line.strip()
+        if len(data) > BODY_BYTES or len(numbers) > BODY_LINES:
             raise LimitError(
                 f"one JSON document is limited to {BODY_BYTES // MB} MB and {BODY_LINES:,} lines; "
                 "write one object a line, as `jq -c` does"
             )
     if data.count(b"{") + data.count(b"[") > JSON_CONTAINERS or data.count(b",") > JSON_VALUES:
         raise LimitError(_TOO_MANY)
-    return data.decode(errors="surrogateescape"), numbers
+    return data.decode("latin-1"), numbers
 
 
 def _documents(lines: Iterator[Line]) -> Iterator[Line]:
     """Each object of the documents, and of their outer arrays, as if it stood on the line where it starts."""
-    (text, numbers), decoder = _joined(lines), json.JSONDecoder()
-    found: list[tuple[int, int, int]] = []
+    (text, numbers), decoder = _joined(lines), json.JSONDecoder(object_pairs_hook=len)  # keeps no object
+    rows, starts, ends = array("q"), array("q"), array("q")
     position = row = open_arrays = 0
     while (start := _next_value(text, position)) < len(text):
         row += text.count("\n", position, start)
@@ -122,13 +141,16 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
             raise InputError(f"line {numbers[min(error.lineno, len(numbers)) - 1]}: not JSON: {error.msg}") from None
         except (RecursionError, ValueError):
             raise LimitError(f"line {numbers[row]}: {_TOO_DEEP}, or a number too long to read") from None
-        if len(found) == BODY_LINES:
+        if len(rows) == BODY_LINES:
             raise LimitError(_TOO_MANY)
-        found.append((numbers[row], start, position))
+        rows.append(row)
+        starts.append(start)
+        ends.append(position)
         row += text.count("\n", start, position)
     if open_arrays:
         raise InputError(f"line {numbers[-1]}: not JSON: the array is never closed")
-    return ((number, text[start:end].encode(errors="surrogateescape")) for number, start, end in found)
+    found = zip(rows, starts, ends, strict=True)
+    return ((numbers[row], text[start:end].encode("latin-1")) for row, start, end in found)
 
 
 def _next_value(text: str, position: int) -> int:

@@ -13,7 +13,14 @@ from prefect_triage.catalog.errors import StoreError
 from prefect_triage.core.server.ingest import create_app
 from prefect_triage.core.server.ingest_token import ingest_token, token_path
 from prefect_triage.core.settings import read_settings
-from prefect_triage.core.sources.limits import BODY_BYTES, BODY_LINES, JSON_CONTAINERS, JSON_VALUES, MB
+from prefect_triage.core.sources.limits import (
+    BODY_BYTES,
+    BODY_LINES,
+    JSON_CONTAINERS,
+    JSON_VALUES,
+    MB,
+    WHOLE_CONTAINERS,
+)
 from support.sources import NOON, OneSource, ndjson, serving
 
 EVENTS = [{"ts": NOON + n, "service": "cart"} for n in range(3)]
@@ -87,7 +94,8 @@ def test_a_wrong_address_says_what_is_right(client):
         (lambda: gzip.compress(b" " * MB) * 2000, "gzip", 413),
         (lambda: zlib.compress(b" " * (BODY_BYTES + 1), 1), "deflate", 413),
         (lambda: b"{}\n" * (BODY_LINES + 1), "", 413),
-        (lambda: b"[" + b"{}," * JSON_CONTAINERS + b"{}]", "", 400),
+        (lambda: b"[" + b"{}," * WHOLE_CONTAINERS + b"{}]", "", 400),
+        (lambda: b"[" + b"{}," * JSON_CONTAINERS + b"{}]", "", 413),
         (lambda: b"[" + b"1," * JSON_VALUES + b"1,1]", "", 413),
         (lambda: gzip.compress(ndjson(EVENTS).encode())[:-4], "gzip", 400),
         (lambda: zlib.compress(ndjson(EVENTS).encode())[:-4], "deflate", 400),

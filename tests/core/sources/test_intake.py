@@ -193,3 +193,47 @@ def test_a_slow_pattern_costs_its_label_and_then_the_delivery(source):
 def test_input_that_cannot_be_read_at_all_names_the_cause(web, data, why):
     with pytest.raises(InputError, match=why):
         web.load(data)
+
+
+def test_a_placeholder_that_names_an_object_shows_the_label_of_that_name(source):
+    it = source(text_template="{action} by {sender}", labels=[{"name": "sender", "field": "sender.login"}])
+    it.post({"action": "created", "sender": {"login": "bob", "id": 7}})
+    assert it.texts == ["created by bob"]
+
+
+@pytest.mark.parametrize("spell", [ndjson, json.dumps, lambda events: json.dumps(events, indent=1)])
+def test_wide_events_are_stored_a_few_megabytes_at_a_time(web, monkeypatch, spell):
+    sizes, append = [], web.project.events.append
+
+    def measured(name, batch, **options):
+        sizes.append(sum(map(len, batch.texts)))
+        return append(name, batch, **options)
+
+    monkeypatch.setattr(web.project.events, "append", measured)
+    message = "déjà vu 😀 " + "." * 100_000
+    body = spell([{"ts": NOON, "message": message}] * 100).replace("\\u00e9", "é")
+    assert [web.post(body, key="once").accepted for _ in range(2)] == [100, 0]
+    assert max(sizes) < 1.1 * intake.CHUNK_BYTES
+    assert {json.loads(text)["message"] for text in web.texts} == {message}
+
+
+ALERT = {"status": "firing", "labels": {"alertname": "Down"}, "startsAt": "2026-03-02T12:00:00Z"}
+PULLED = {"involvedObject": {"name": "cart"}, "metadata": {"name": "a"}, "lastTimestamp": "2026-03-02T12:00:00Z"}
+SECRET = {"kind": "Secret", "metadata": {"name": "db"}, "data": {"dsn": "aHVudGVyMg=="}}
+SPAN = {"name": "pay", "startTimeUnixNano": int(NOON) * 10**9}
+
+
+@pytest.mark.parametrize(
+    ("connector", "payload"),
+    [
+        ("alertmanager", {"alerts": [{"labels": 5}, ALERT]}),
+        ("kubernetes", {"items": [SECRET, PULLED]}),
+        ("kubernetes", {"items": [5, PULLED]}),
+        ("otlp", {"resourceSpans": [{"scopeSpans": [{"spans": [{"startTimeUnixNano": "soon"}, SPAN]}]}]}),
+    ],
+)
+def test_a_bad_part_of_a_payload_costs_only_itself(source, connector, payload):
+    it = source(connector)
+    receipt = it.post(payload)
+    assert (receipt.accepted, receipt.rejected, receipt.errors[0][:7]) == (1, 1, "line 1:")
+    assert "aHVudGVyMg" not in it.rejections[0].text

@@ -161,3 +161,9 @@ def test_a_real_api_server_directly_and_through_kubectl(source, cluster, monkeyp
             ("cart", "OOMKilled"): 2 * reading,
         }
     assert "CERTIFICATE_VERIFY_FAILED" in source("kubernetes", url=cluster.ways_in[0]["url"]).pull()
+
+
+def test_labels_can_point_anywhere_in_a_pod(source):
+    it = source("kubernetes", labels=[{"name": "image", "field": "spec.containers.0.image"}])
+    it.post(pod(0, NOON))
+    assert it.count("image") == {"cart": 1}

@@ -1,6 +1,10 @@
 """Against the OpenTelemetry SDK's own exporters."""
 
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -19,7 +23,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind
 
-from prefect_triage.core.sources.limits import PROTOBUF_ITEMS
+from prefect_triage.catalog.errors import InputError, LimitError
+from prefect_triage.core.sources.connectors.otlp_protobuf import json_lines
+from prefect_triage.core.sources.limits import JSON_CONTAINERS, JSON_VALUES, MB, PROTOBUF_ITEMS
 from support.sources import NOON, serving
 
 CART = Resource({"service.name": "cart"})
@@ -102,3 +108,50 @@ def test_the_protocols_own_examples(source, cases):
     accepted = {path.stem: it.load(path).accepted for path in (cases / "wire" / "otlp").iterdir()}
     assert accepted == {"trace": 1, "logs": 1, "metrics": 4}
     assert it.count("service") == {"my.service": 6}
+
+
+def test_labels_can_name_an_attribute_or_a_field_of_the_payload(source):
+    fields = {"route": "http.route", "host": "host.name", "box": "resource.attributes.host.name", "span": "name"}
+    it = source("otlp", labels=[{"name": name, "field": field} for name, field in fields.items()])
+    span = {"name": "pay", "startTimeUnixNano": START, "attributes": [{"key": "http.route", "value": {"intValue": 7}}]}
+    resource = {"attributes": [{"key": "host.name", "value": {"stringValue": "web-1"}}]}
+    it.post({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [span]}]}]})
+    assert it.count(*fields) == {("7", "web-1", "web-1", "pay"): 1}
+
+
+def within(content, *fields):
+    """Protobuf for `content` inside these field numbers, outermost first."""
+    for field in reversed(fields):
+        size = bytes(len(content) >> shift & 0x7F | 0x80 for shift in (0, 7, 14, 21)) + b"\0"
+        content = bytes([field << 3 | 2]) + size + content
+    return content
+
+
+@pytest.mark.parametrize(
+    ("signal", "body", "limit"),
+    [
+        ("traces", lambda: within(b"\x12\0" * (PROTOBUF_ITEMS + 1), 1, 2), "spans, logs"),
+        ("metrics", lambda: within(b"\x0a\0" * PROTOBUF_ITEMS, 1, 2, 2, 5), "data points"),
+        ("traces", lambda: within(b"\x4a\0" * (PROTOBUF_ITEMS + 1), 1, 2, 2), "objects in one Span"),
+        ("logs", lambda: b"\x0a\0" * JSON_CONTAINERS, "objects"),
+        ("metrics", lambda: within(b"\1" * JSON_VALUES + b"\1", 1, 2, 2, 10, 1, 8, 2), "values"),
+    ],
+)
+def test_an_export_is_counted_before_it_is_parsed(signal, body, limit):
+    with pytest.raises(LimitError, match=limit):
+        json_lines(signal, body() + b"\xff")  # which would fail a parse
+
+
+def test_a_large_export_loses_no_span(source):
+    it, request = source("otlp"), ExportTraceServiceRequest()
+    for scope in (request.resource_spans.add().scope_spans.add() for _ in range(2)):
+        for number in range(1000):
+            span = scope.spans.add(name="pay" * 100, start_time_unix_nano=START + number, kind=2, flags=1)
+            span.attributes.add(key="tries").value.int_value = -1
+    assert it.post(json_lines("traces", request.SerializeToString())).accepted == 2000
+
+
+@given(st.binary(max_size=40))
+def test_any_bytes_are_read_or_refused(tail):
+    with suppress(InputError):
+        assert isinstance(json_lines("traces", within(b"x" * MB, 15) + tail), bytes)
