@@ -83,8 +83,9 @@ def _broke_its_flow(watch: Watch, events: Floats, heard: Bools, first: int, wait
     if even and regular and np.ptp(beats) <= 0.25 * beats.max() + (beats.min() > 1):
         pace, needed, usual_pause = beats.mean() / (pauses[0] * FINE), _MISSED_BEATS, (pauses[0] - 1) * FINE
     elif len(pauses) >= (5 if len(hours) else 3) and (lately > 0).mean() >= 0.8 and hours[-2:].all() and rests <= 2:
-        # The median, since a burst says nothing of the pace.
-        pace, needed, usual_pause = np.median(lately) / FINE, CERTAIN, (pauses.max() - 1) * FINE
+        # The median, since a burst says nothing of the pace; nor does a busy spell after a nearly idle hour.
+        pace = min(np.median(lately) / FINE, _DROP_FACTOR * hours[1:][-3:].min(initial=np.inf) / HOUR)
+        needed, usual_pause = CERTAIN, (pauses.max() - 1) * FINE
     elif len(hours) >= 3 and hours.all():
         pace, needed, usual_pause = hours[1:].min() / HOUR, CERTAIN, 0.75 * HOUR
     else:

@@ -1,5 +1,6 @@
 """Too few runs for statistics on shares: the latest ones all failed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from .tracks import SEVERAL, Watch
 
 _UNLIKELY = 1.5e-3
 _UNLIKELY_FOR_SCHEDULED = 2e-2
+_RUSH = 10.0
+"""The surprise, for a Poisson count, at which a streak's pace makes it a signal."""
 _SELDOM = 12 * HOUR
 
 
@@ -41,7 +44,17 @@ def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs, r
         )
         counts = alone_is_enough or (streak >= 2 and chance <= _UNLIKELY_FOR_SCHEDULED) or streak >= 2 * SEVERAL
         return first if counts and timeline.end - last < 2 * DAY else None
-    return first if streak >= SEVERAL and chance <= _UNLIKELY else None
+    unlikely = chance <= _UNLIKELY or _came_in_a_rush(watch, failed, finished, first, int(failing[-1]))
+    return first if streak >= SEVERAL and unlikely else None
+
+
+def _came_in_a_rush(watch: Watch, failed: Floats, finished: Floats, first: int, last: int) -> bool:
+    """Failures minutes apart, as when a run is retried in vain, where they usually come hours apart."""
+    timeline = watch.timeline
+    known_for = timeline.starts[first] - timeline.starts[(finished > 0).argmax()]
+    expected = (failed[:first].sum() + 0.5) / max(known_for, 1) * (timeline.ends[last] - timeline.starts[first])
+    streak = max(failed[first:].sum(), expected)
+    return bool(streak * math.log(streak / expected) - streak + expected >= _RUSH * watch.strictness)
 
 
 def has_succeeded_since(failed: Floats, finished: Floats, first: int) -> bool:

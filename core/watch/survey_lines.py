@@ -26,8 +26,8 @@ class PlainLines:
         self._lately = History(events, selection, ("template",), roles.is_plain)
 
     def new_errors(self, watch: Watch, layout: Layout, failed: Floats, among: Floats) -> Iterator[Signal]:
-        """`failed` has each entity's labelled failures in the five-minute buckets, and `among` has all its events."""
-        timeline = watch.timeline
+        """`failed` has each entity's labelled failures, and `among` has all its events."""
+        timeline, failed = watch.timeline, failed[:, watch.timeline.hours :]
         if failed.sum(axis=1).max() < SEVERAL or not (wanted := self._candidates(watch, layout, failed)):
             return
         templates = {track.subject for track in wanted}

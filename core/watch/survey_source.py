@@ -96,6 +96,15 @@ class SourceSurvey:
     def _events(self) -> Floats:
         return self._sum(self.layout.events)
 
+    @cached_property
+    def _labelled_failures(self) -> Floats:
+        """By whichever label tells of the most, since one event may carry several."""
+        most = np.zeros_like(self._events)
+        for label, group in self.layout.with_role("failing").items():
+            if label != LINES:
+                np.maximum(most, self._sum(group), out=most)
+        return most
+
     @property
     def _whole(self) -> Track:
         return Track(Entity(WHOLE_SOURCE, self.layout.source), self.layout.source)
@@ -157,12 +166,9 @@ class SourceSurvey:
     def _new_errors(self) -> Iterator[Signal]:
         if self.connector in _SCHEDULED:
             return
-        groups = self.layout.with_role("failing")
-        if lines := groups.pop(LINES, None):
+        if lines := self.layout.groups.get(("failing", LINES)):
             yield from messages.new_errors(self.watch, self._each_series(lines, HOUR))
-        if groups:
-            failed = np.max([self._sum(group)[:, self.watch.timeline.hours :] for group in groups.values()], axis=0)
-            yield from self.plain_lines.new_errors(self.watch, self.layout, failed, self._events)
+        yield from self.plain_lines.new_errors(self.watch, self.layout, self._labelled_failures, self._events)
 
     def _crash_loops(self) -> Iterator[Signal]:
         if self.connector in _SCHEDULED:
@@ -179,6 +185,8 @@ class SourceSurvey:
             starts = self._each_series(group, HOUR)
             if starts.tracks and rollouts:
                 replaced = np.max([self._sum(rollout) for rollout in rollouts], axis=0)
+                # A process that is killed for failing its health checks is not being replaced on purpose.
+                replaced = (replaced - self._labelled_failures).clip(0)
                 starts.hits[:] -= replaced[[self.layout.owners[track.entity] for track in starts.tracks]]
                 starts.hits.clip(0, out=starts.hits)
             yield from loops.crash_loops(self.watch, starts, spread=_RESTART_BUCKETS)

@@ -49,3 +49,12 @@ def test_what_kubernetes_says_of_a_dying_container(reason, times):
     world = World()
     world.runs("cart", 0, 30, "x" * times, bad=reason, label="reason")
     assert list(world.watch(0, 10 * M, connector="kubernetes").alarms) == [("cart", "crash_loop")]
+
+
+def test_being_killed_for_failed_health_checks_is_no_rollout():
+    world = World()
+    world.event(0, "cart", reason="Started")
+    for at in range(4 * H, 5 * H, 3 * M):
+        for step, reason in enumerate(("Unhealthy", "Killing", "Pulled", "Created", "Started")):
+            world.event(at + step, "cart", reason=reason)
+    assert world.watch(3 * H, 6 * H).alarms["cart", "crash_loop"][0] <= 4 * H + 20 * M

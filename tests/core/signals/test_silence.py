@@ -92,3 +92,10 @@ def test_one_run_of_an_hourly_job_ends_its_silence():
     world.runs("hourly", 54 * H + 60, H, "." * 6)
     world.traffic("other", 0, 60 * H, 1)
     assert world.watch(47 * H, 60 * H, remembers=True).alarms["hourly", "silence"][1] == 54 * H
+
+
+def test_the_end_of_a_busy_spell_in_a_sparse_source_is_no_silence():
+    world = World()
+    world.runs("cart", 10 * M, 40 * M, "." * 15)
+    world.runs("cart", 10 * H, 20, "." * 3 * 70)
+    assert world.watch(10 * H, 12 * H + 30 * M).alarms == {}

@@ -72,3 +72,11 @@ def test_an_alert_is_a_signal_until_it_resolves():
     world = World()
     world.runs("DiskFull", 5 * M, H, "x.", "resolved", "firing")
     assert world.watch(0, 5 * H, connector="alertmanager").alarms == {("DiskFull", "alert"): (10 * M, H)}
+
+
+@pytest.mark.parametrize(("apart", "alarms"), [(4 * M, [("app", "failures")]), (H, [])])
+def test_three_failures_of_a_flaky_deploy_count_when_they_come_in_a_rush(apart, alarms):
+    world = World()
+    world.runs("app", 0, H, "......x" * 4 + ".")
+    world.runs("app", 29 * H, apart, "xxx")
+    assert list(world.watch(28 * H, 32 * H).alarms) == alarms
