@@ -19,12 +19,13 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  concurrency_limit: 3
+  version: 6bf2e183fd0b
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 6bf2e183fd0b
   pull: []
 - name: shop:watch-logs
   description: Errors, crash loops and silence in the services' logs.
@@ -42,12 +43,13 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  concurrency_limit: 3
+  version: 6bf2e183fd0b
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 6bf2e183fd0b
   pull: []
 - name: shop:watch-disks
   description: Disks that are heading for full.
@@ -65,12 +67,13 @@ deployments:
   - cron: '*/30 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  concurrency_limit: 3
+  version: 6bf2e183fd0b
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 6bf2e183fd0b
   pull: []
 - name: shop:rca
   description: Runs the agent rca when a finding is handed to it.
@@ -85,10 +88,10 @@ deployments:
     project: shop
     agent: rca
   concurrency_limit: 4
-  version: f87e8d8b13e1
+  version: 6bf2e183fd0b
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 6bf2e183fd0b
   pull: []
