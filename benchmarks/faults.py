@@ -56,7 +56,7 @@ def catalog(model_url: str, database: str | None) -> dict[str, Any]:
         "agents": [
             {"name": "triage", "trigger": "planted", "preset": "triage", "handoffs": handoff, **on_model},
             {"name": "counter", "trigger": "windows", "preset": "triage", "daily_cap": 10_000},
-            {"name": "rca", "preset": "rca", "concurrency": 2, **on_model},
+            {"name": "rca", "preset": "rca", **on_model},
         ],
     }
 

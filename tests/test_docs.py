@@ -49,7 +49,7 @@ def anchors_of(page):
 
 def test_every_link_leads_somewhere():
     for page in PAGES:
-        for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]+`", "", page.read_text())):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name} links to {file}"
             assert not anchor or anchor in anchors_of(target), f"{page.name} links to {file}#{anchor}"
