@@ -17,6 +17,7 @@ from prefect_triage.core.text.phrases import iso
 from support.postgres import unused_port
 from support.prefect_server import PrefectServer, kill_tree
 
+HOLDING_A_SLOT = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 WAIT_FOR_A_FLOW_S = 70
 EXTRA_TICK_EVERY_S = {"triage": 6, "process": 15}
 
@@ -93,9 +94,12 @@ class Targets:
 
     def unfinished_flow_runs(self) -> int:
         """Of those that were due while the faults went on."""
-        states = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
         due = {"before_": iso(self._faults_ended)}
-        return self._server.post("/flow_runs/count", flow_runs={"state": states, "expected_start_time": due})
+        return self._server.post("/flow_runs/count", flow_runs={**HOLDING_A_SLOT, "expected_start_time": due})
+
+    def leaked_slots(self) -> int:
+        taken = sum(limit["active_slots"] for limit in self._server.post("/v2/concurrency_limits/filter"))
+        return max(taken - self._server.post("/flow_runs/count", flow_runs=HOLDING_A_SLOT), 0)
 
     def _kill_a_flow(self, chance: random.Random) -> bool:
         """Waits for Prefect to show a running flow, then kills it a random moment into its work."""

@@ -131,6 +131,7 @@ def losses(project: Project, sender: Sender, targets: Targets) -> dict[str, int]
         "handoffs_doubled": (children - flags).total() + sum(count - 1 for count in explained.values()),
         "runs_unfinished": sum(row["status"] in ("pending", "running") for row in rows),
         "flow_runs_stuck": targets.unfinished_flow_runs(),
+        "slots_leaked": targets.leaked_slots(),
     }
 
 

@@ -17,6 +17,7 @@ from .logs import run_logger
 BULK_LIMIT = 50
 """The most that Prefect deletes in one request."""
 MOST_PAGES = 50
+HOLDING_A_SLOT: dict[str, Any] = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from ..core.watch.housekeeping import prune
 from ..core.watch.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
 from ..core.watch.project import Project
 from .dispatch import dispatch_all
-from .flow_runs import MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
+from .flow_runs import HOLDING_A_SLOT, MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
+from .slots import free_leaked_slots
 
 CANCELLED = "cancelled in Prefect"
 QUIET_STATES = ["NoFinding", "Skipped"]
@@ -33,6 +34,7 @@ def recover(project: Project) -> list[Run]:
                 failed += dispatch_all(project, [run]) if run.status == "pending" else [run]
         if take_turn(project, "orphans", now, project.settings.lease_seconds):
             _crash_orphans(project, now)
+            free_leaked_slots(project)
     return failed
 
 
@@ -65,7 +67,7 @@ def _revive(project: Project, lost: Run, now: float) -> Run | None:
             holder = client.read_flow_run(UUID(lost.flow_run_id))
         except ObjectNotFound:
             return take_up_again(project, lost, now)
-        if holder.state_type in (StateType.CANCELLING, StateType.CANCELLED):
+        if _cancelled_by_a_person(holder):
             return give_up(project, lost, CANCELLED, now)
         if lost.status == "pending" and _may_yet_start(project, holder, now):
             keep_waiting(project, lost, lost.flow_run_id, now + project.settings.lease_seconds)
@@ -73,6 +75,12 @@ def _revive(project: Project, lost: Run, now: float) -> Run | None:
         if run := take_up_again(project, lost, now):
             _end(client, holder)
         return run
+
+
+def _cancelled_by_a_person(flow_run: FlowRun) -> bool:
+    """Prefect also cancels a run whose concurrency slot was lost in a restart of the server."""
+    by_prefect = "concurrency" in ((flow_run.state and flow_run.state.message) or "")
+    return flow_run.state_type in (StateType.CANCELLING, StateType.CANCELLED) and not by_prefect
 
 
 def _may_yet_start(project: Project, flow_run: FlowRun, now: float) -> bool:
@@ -84,7 +92,7 @@ def _may_yet_start(project: Project, flow_run: FlowRun, now: float) -> bool:
 
 def _crash_orphans(project: Project, now: float) -> None:
     """When a worker dies with its runs nobody reports them, and they would stay Running and keep their slots."""
-    unfinished = _own_flow_runs(project, {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}})
+    unfinished = _own_flow_runs(project, HOLDING_A_SLOT)
     alive = living(project, now)
     if orphans := [run for run in unfinished if str(run.id) not in alive and not _may_yet_start(project, run, now)]:
         with get_client(sync_client=True) as client:

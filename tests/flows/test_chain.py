@@ -17,6 +17,7 @@ from prefect_triage.core.store.run_tables import Watermark, deciding
 from prefect_triage.core.watch.reports import run_rows
 from prefect_triage.core.watch.watermarks import watermark_of
 from prefect_triage.tasks.backlog import skip_paused_time
+from prefect_triage.tasks.recovery import recover
 from support.model_server import ModelServer, Reply, call, conclude
 from support.prefect_catalogs import catalog_text
 from support.prefect_server import kill_tree, wait_for
@@ -208,3 +209,18 @@ def test_a_gap_is_skipped_only_if_it_was_a_pause_and_no_outage(deploy, prefect_s
     assert judged_to() == before
     prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name="steady")
     assert judged_to() == slot - 60
+
+
+def test_a_slot_that_no_run_holds_is_freed(deploy, prefect_server):
+    project = deploy()
+
+    def limit():
+        return prefect_server.get(f"/deployments/name/root-cause/{project.catalog.name}:rca")[
+            "global_concurrency_limit"
+        ]
+
+    holder = prefect_server.run(f"root-cause/{project.catalog.name}:rca", run="r1")
+    prefect_server.post(f"/flow_runs/{holder}/set_state", state={"type": "PENDING"})
+    prefect_server.request("PATCH", f"/v2/concurrency_limits/{limit()['id']}", {"active_slots": 4})
+    assert recover(project) == []
+    assert limit()["active_slots"] == 1
