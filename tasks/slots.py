@@ -1,7 +1,7 @@
 """Concurrency slots that no run holds.
 
-A Prefect server keeps slot leases in memory by default. If it restarts while a run is Pending, that run takes a second slot
-when it starts, and the first is never given back. A few restarts would block a deployment for good.
+A Prefect server keeps slot leases in memory by default. If it restarts while a run is Pending, that run takes a second
+slot when it starts, and the first is never given back. A few restarts would block a deployment for good.
 """
 
 from prefect.client.orchestration import get_client
