@@ -4,7 +4,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.events import emit_event
+from prefect.events import Event, Resource
 from prefect.events.actions import DoNothing, SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 
@@ -65,4 +65,6 @@ def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUI
         client.update_automation(existing[0].id, automation)
     else:
         client.create_automation(automation)
-    emit_event(DEPLOYED_EVENT, {"prefect.resource.id": resources[0]})  # starts the clock, should no tick ever come
+    # Starts the clock, should no tick ever come. `emit_event` would send it at exit, with a warning on the terminal.
+    deployed = Event(event=DEPLOYED_EVENT, resource=Resource({"prefect.resource.id": resources[0]}))
+    client.request("POST", "/events", json=[deployed.model_dump(mode="json")])
