@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/prefect-triage demo $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py

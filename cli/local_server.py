@@ -36,6 +36,7 @@ def server_child(server: LocalServer) -> Child:
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": server.ui,
         # Kept in memory, a restart of the server would crash every run that holds a concurrency slot.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",  # of 30, which would slow a storm's queue
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

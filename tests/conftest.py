@@ -31,6 +31,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """These mostly wait for the clock, so they start first and the others run beside them."""
+    waiting = ("test_faults.py", "test_chain.py", "test_first_use.py")
+    items.sort(key=lambda item: item.path.name not in waiting)
+
+
 def pytest_unconfigure():
     HOME.cleanup()
 
