@@ -20,6 +20,7 @@ _LOOK_BACK = 6 * HOUR
 _RECOVERED = 2.0
 """How much likelier, as a log, the latest events must be at the usual share than at the incident's."""
 _LEAST_PATIENCE = 15 * MINUTE
+_FEW = 5
 _TICKS = 1000
 """Where failures are all that is logged, time stands in for the other events: this many trials a second."""
 
@@ -196,13 +197,16 @@ def _signal(timeline: Timeline, row: _Row, first: int, since: float, what: str) 
     failed, among, usual = row.hits[first:].sum(), row.among[first:].sum(), float(row.usual[0])
     known = bool(row.among[:first].any())
     latest = max(first, timeline.last(10 * MINUTE))
+    # The first bucket may have begun healthy, and a few events more must not read as a multiple.
+    whole = slice(max(latest, first + 1), None)
+    rate = (row.hits[whole].sum() + _FEW) / seconds * MINUTE if (seconds := timeline.widths[whole].sum()) else 0.0
     if row.by_time and known:
         hourly, usual = failed / timeline.widths[first:].sum() * HOUR, usual * _TICKS * HOUR
         text = f"{failed:,.0f} failures ({what}) since {clock(timeline.starts[first])}: {number(hourly)} an hour"
         text += f", usually {number(usual)}"
         severity = min(math.sqrt(hourly / usual) + 1, 10)
         chart = timeline.chart("failures an hour", row.hits / timeline.widths * HOUR, since, 0, usual)
-        return row.track.signal(KIND, text, severity, since, chart)
+        return row.track.signal(KIND, text, severity, since, chart, rate=float(rate))
     share = max(failed / among, row.hits[latest:].sum() / max(row.among[latest:].sum(), 10))
     text = f"{failed:,.0f} of {among:,.0f} failed ({what}) since {clock(timeline.starts[first])}"
     text += f": {number(100 * failed / among)}%" + _rise(row.hits[first:], row.among[first:])
@@ -212,7 +216,7 @@ def _signal(timeline: Timeline, row: _Row, first: int, since: float, what: str) 
     chart = timeline.chart(
         "% failed", 100 * ratio(row.hits, row.among), since, *((0, usual) if known else (None, None))
     )
-    return row.track.signal(KIND, text, max(10 * math.sqrt(share), 1), since, chart)
+    return row.track.signal(KIND, text, max(10 * math.sqrt(share), 1), since, chart, rate=float(rate))
 
 
 def _rise(hits: Floats, among: Floats) -> str:

@@ -40,3 +40,5 @@ class Signal:
     alarming: bool = True
     """False for a fact that is worth a look but is no incident by itself, such as more healthy traffic."""
     chart: Chart | None = None
+    rate: float = 0.0
+    """Events a minute, where it is about a count and that is known. Severity levels off, and this goes on growing."""

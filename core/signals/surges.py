@@ -57,7 +57,8 @@ def surges(read: Read, start: float, end: float, min_ratio: float, min_increase:
             f"{now / before:.1f}x the {before:,.0f} of the window before" if before else "none in the window before"
         )
         severity = min(0.2 * math.log2(1 + now / max(before, min_increase / min_ratio)), 0.99)
-        yield track.signal(KIND, f"{what}: {now:,.0f}, {change}", severity, start, None, alarming=False)
+        rate = float(now) / (end - start) * 60
+        yield track.signal(KIND, f"{what}: {now:,.0f}, {change}", severity, start, None, alarming=False, rate=rate)
 
 
 def _of_source(source: str, subject: str) -> Track:

@@ -22,9 +22,19 @@ class Track(NamedTuple):
     subject: str = ""
 
     def signal(
-        self, kind: str, text: str, severity: float, since: float, chart: Chart | None, *, alarming: bool = True
+        self,
+        kind: str,
+        text: str,
+        severity: float,
+        since: float,
+        chart: Chart | None,
+        *,
+        alarming: bool = True,
+        rate: float = 0.0,
     ) -> Signal:
-        return Signal(self.entity, kind, self.subject, self.source, text, round(severity, 2), since, alarming, chart)
+        return Signal(
+            self.entity, kind, self.subject, self.source, text, round(severity, 2), since, alarming, chart, rate
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -153,6 +153,7 @@ class TrackedSignal(SQLModel, table=True):
     unreviewed: bool = True
     reviewed_at: float | None = column(Double, default=None)
     reviewed_severity: float = column(Double, default=0.0)
+    reviewed_rate: float = column(Double, default=0.0)
     run_id: int | None = None
     """The unfinished run that has it."""
     failures: int = 0

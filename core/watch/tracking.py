@@ -22,6 +22,7 @@ UNREACHABLE = "unreachable"
 WAYS_TO_FAIL = (failing.KIND, loops.KIND, messages.KIND)
 """One fault often shows first as one of these and then as another. That is no reason to wake anyone twice."""
 CLEARLY_WORSE = 2
+CLEARLY_MORE = 3
 REMIND_AFTER = 4 * HOUR
 LONGEST_BACKOFF = 4 * HOUR
 SHORTEST_RECOVERY = 5 * MINUTE
@@ -54,6 +55,7 @@ def as_offered(row: TrackedSignal) -> Signal:
 def review(row: TrackedSignal, at: float, severity: float) -> None:
     row.unreviewed, row.run_id, row.waiting_for = False, None, None
     row.reviewed_at, row.reviewed_severity = max(at, row.reviewed_at or 0), max(severity, row.reviewed_severity)
+    row.reviewed_rate = max(row.signal["rate"], row.reviewed_rate)
 
 
 def settle(row: TrackedSignal) -> None:
@@ -152,12 +154,15 @@ class Tracker:
             return
         if again and row.incident_id:
             row.reviewed_severity = max(row.reviewed_severity, signal.severity)
+            row.reviewed_rate = max(row.reviewed_rate, signal.rate)
             return
         worse = signal.severity >= CLEARLY_WORSE * row.reviewed_severity or (turned_alarming and not row.incident_id)
         overdue = end - (row.reviewed_at or 0) >= REMIND_AFTER
-        if overdue:
-            row.reviewed_severity = 0.0
-        row.unreviewed = worse or overdue or (self._agent.wakes_always and not again)
+        row.reviewed_rate = row.reviewed_rate or signal.rate
+        multiplied = signal.rate > CLEARLY_MORE * row.reviewed_rate
+        if overdue or multiplied:  # the earlier review no longer speaks for it
+            row.reviewed_severity = row.reviewed_rate = 0.0
+        row.unreviewed = worse or overdue or multiplied or (self._agent.wakes_always and not again)
         if latest or row.unreviewed:
             row.signal = dump_signal(signal)
 

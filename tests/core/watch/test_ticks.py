@@ -268,3 +268,10 @@ def test_renaming_the_agent_or_the_trigger_loses_nothing():
 def test_a_manual_tick_on_a_window_that_is_not_over_sees_no_silence(shop):
     tick = Tick(shop.project.catalog.trigger("watch"), until=minute(200), now=minute(120), manual=True)
     assert [run.status for run in judge(Lookout(shop.project), tick).runs] == ["ok"]
+
+
+def test_five_times_as_many_failures_is_worse_and_a_late_start_in_a_window_is_not():
+    shop = with_history(chain())
+    shop.traffic(129, 130, status="500", per_minute=100)
+    rows = live(shop, 120, 130) + live(shop, 130, 170, ["checkout"], 100) + live(shop, 170, 190, ["checkout"], 500)
+    assert [entry[0] for entry in story(rows) if entry[1:] == ("triage", "ok", "checkout")] == ["02:10", "03:00"]

@@ -255,6 +255,7 @@ def upgrade() -> None:
         sa.Column("unreviewed", sa.Boolean(), nullable=False),
         sa.Column("reviewed_at", sa.Double[float](), nullable=True),
         sa.Column("reviewed_severity", sa.Double[float](), nullable=False),
+        sa.Column("reviewed_rate", sa.Double[float](), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=True),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("retry_at", sa.Double[float](), nullable=False),
