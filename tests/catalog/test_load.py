@@ -41,7 +41,7 @@ PRICELESS = "    model: mine\n    budget_usd: 5\nproviders: [{name: local, kind:
 
 
 def load(content):
-    return parse_catalog(content, Path("/work/My Shop/catalog.yaml"), CONFIGS)
+    return parse_catalog(content, Path("/srv/My Shop/catalog.yaml"), CONFIGS)
 
 
 def mistakes(content):
