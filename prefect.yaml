@@ -19,13 +19,12 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  concurrency_limit: 3
-  version: 6bf2e183fd0b
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 6bf2e183fd0b
+      version: f87e8d8b13e1
   pull: []
 - name: shop:watch-logs
   description: Errors, crash loops and silence in the services' logs.
@@ -43,13 +42,12 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  concurrency_limit: 3
-  version: 6bf2e183fd0b
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 6bf2e183fd0b
+      version: f87e8d8b13e1
   pull: []
 - name: shop:watch-disks
   description: Disks that are heading for full.
@@ -67,13 +65,12 @@ deployments:
   - cron: '*/30 * * * *'
     timezone: UTC
     slug: tick
-  concurrency_limit: 3
-  version: 6bf2e183fd0b
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 6bf2e183fd0b
+      version: f87e8d8b13e1
   pull: []
 - name: shop:rca
   description: Runs the agent rca when a finding is handed to it.
@@ -88,10 +85,10 @@ deployments:
     project: shop
     agent: rca
   concurrency_limit: 4
-  version: 6bf2e183fd0b
+  version: f87e8d8b13e1
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: 6bf2e183fd0b
+      version: f87e8d8b13e1
   pull: []

@@ -18,7 +18,7 @@ from support.postgres import unused_port
 from support.prefect_server import PrefectServer, kill_tree
 
 HOLDING_A_SLOT = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
-WAIT_FOR_A_FLOW_S = 70
+WAIT_FOR_A_FLOW_S = 40
 EXTRA_TICK_EVERY_S = {"triage": 6, "process": 15}
 
 

@@ -21,8 +21,6 @@ ENTRYPOINTS = {
 PUBLISH_STEP = "prefect_triage.blocks.publish.publish_catalog"
 # Prefect keeps a schedule's `active` across deploys. Two slugs tell a pause in the catalog from one made in the UI.
 ACTIVE_SLUG, PAUSED_SLUG = "tick", "paused-in-catalog"
-TICKS_AT_ONCE = 3
-"""So that late ticks do not all start together after an outage, while one stranded run blocks nothing."""
 
 Entry = dict[str, Any]
 
@@ -90,8 +88,8 @@ def _trigger_entry(catalog: Catalog, trigger: Trigger) -> Entry:
     return {
         **_entry(catalog, TRIAGE_FLOW, trigger.name, description),
         "parameters": {"project": catalog.name, "trigger": trigger.name},
+        # No concurrency limit: killed ticks would hold its slots, and only a tick can free them.
         "schedules": [schedule_of(catalog, trigger)],
-        "concurrency_limit": TICKS_AT_ONCE,
     }
 
 

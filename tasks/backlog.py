@@ -45,7 +45,7 @@ def drop_late_ticks(tick: FlowRun, until: float) -> None:
     """The catch-up run has judged their windows, so they would each start a process to find nothing."""
     with api_may_fail("remove late ticks"):
         late = {
-            "state": {"name": {"any_": ["Late", "AwaitingConcurrencySlot"]}},
+            "state": {"name": {"any_": ["Late"]}},
             "expected_start_time": {"before_": iso(until)},
         }
         for _ in range(MOST_PAGES):

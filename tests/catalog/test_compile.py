@@ -31,7 +31,7 @@ def test_each_trigger_and_handoff_target_is_a_deployment_that_carries_only_names
     assert agent_deployment(shop, "rca") == f"root-cause/{rca['name']}"
     assert watch["parameters"] == {"project": "shop", "trigger": "watch"}
     assert rca["parameters"] == {"project": "shop", "agent": "rca"}
-    assert rca["concurrency_limit"] == 2 and "schedules" not in rca and watch["concurrency_limit"] == 3
+    assert rca["concurrency_limit"] == 2 and "schedules" not in rca and "concurrency_limit" not in watch
     assert watch["tags"] == rca["tags"] == ["prefect-triage", "shop"]
     assert watch["pull"] == rca["pull"] == []
 
