@@ -1,9 +1,11 @@
 """The whole chain on a real Prefect server with real workers."""
 
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
@@ -187,28 +189,26 @@ def test_a_run_killed_with_its_worker_is_taken_up_again_under_the_same_parent(
 def test_a_gap_is_skipped_only_if_it_was_a_pause_and_no_outage(deploy, prefect_server):
     project = deploy(trigger=EACH_MINUTE)
     name, trigger = project.catalog.name, project.catalog.trigger("watch")
-    scheduled = wait_for(lambda: prefect_server.flow_runs(name)[6:], "the scheduler")
-    wait_for(lambda: time.time() % 60 < 45, "a minute with time left in it")
-    with deciding(project.db) as session:
-        session.get_one(Watermark, "watch").judged_to = time.time() // 60 * 60
+    rewind(project, 30)  # Prefect has no runs for that time, as after a pause
     before = watermark_of(project, trigger).judged_to
-    tick = FlowRun.model_validate(scheduled[0])
+    tick = FlowRun.model_validate(wait_for(lambda: prefect_server.flow_runs(name), "the scheduler")[0])
     slot = tick.expected_start_time.timestamp()
 
-    def judged_to():
+    def judged_to(deployed_minutes_ago, worker_minutes_old):
+        with deciding(project.db) as session:
+            session.get_one(Watermark, "watch").deployed_at = time.time() - 60 * deployed_minutes_ago
+        prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name=name)
+        with closing(sqlite3.connect(prefect_server.home / "prefect.db", timeout=60)) as server, server:
+            started = "strftime('%Y-%m-%d %H:%M:%S.000000', 'now', ?)"
+            server.execute(
+                f"UPDATE worker SET created = {started} WHERE name = ?", (f"-{worker_minutes_old} minutes", name)
+            )
         skip_paused_time(project, trigger, tick, slot)
         return watermark_of(project, trigger).judged_to
 
-    deployment = prefect_server.get(f"/deployments/name/triage/{name}:watch")
-    for flow_run in prefect_server.flow_runs(name)[:6]:  # as a pause of some minutes leaves it
-        prefect_server.request("DELETE", f"/flow_runs/{flow_run['id']}")
-    assert judged_to() == before
-    with deciding(project.db) as session:
-        session.get_one(Watermark, "watch").deployed_at -= 600
-    prefect_server.post(f"/deployments/{deployment['id']}/resume_deployment")
-    assert judged_to() == before
-    prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name="steady")
-    assert judged_to() == slot - 60
+    assert judged_to(deployed_minutes_ago=0, worker_minutes_old=90) == before
+    assert judged_to(deployed_minutes_ago=90, worker_minutes_old=1) == before
+    assert judged_to(deployed_minutes_ago=90, worker_minutes_old=90) == slot - 60
 
 
 def test_a_slot_that_no_run_holds_is_freed(deploy, prefect_server):

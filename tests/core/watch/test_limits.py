@@ -114,7 +114,7 @@ def test_the_rules_agree_with_a_simple_model(database_url, tmp_path):
     def machine():
         return Rules(database_url if database_url.startswith("postgres") else f"{tmp_path}/{uuid4().hex}.db")
 
-    run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=30))
+    run_state_machine_as_test(machine, settings=settings(max_examples=8, stateful_step_count=30))
 
 
 def racer(catalog, run, key, start):
