@@ -18,7 +18,7 @@ from pydantic import PrivateAttr
 
 CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
 POLL_SECONDS = 1.0
-RUNS_AT_ONCE = 16
+RUNS_AT_ONCE = 10
 """Without `--limit`. A run holds three WebSockets, and a Prefect server on SQLite hangs once 100 are open."""
 
 
