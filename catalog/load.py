@@ -60,7 +60,7 @@ def parse_catalog(content: bytes | str, path: Path, connectors: Connectors, *, c
     entries = {section: _entries(section, data.get(section) or [], connectors, document) for section in SECTIONS}
     base = {"name": default_name(path), "folder": path.resolve().parent}
     own = {key: value for key, value in data.items() if key not in (*SECTIONS, "folder") and value is not None}
-    top = validate(Catalog, base | own, (), document) or Catalog.modelvalidate(base)
+    top = validate(Catalog, base | own, (), document) or Catalog.model_validate(base)
     catalog = top.model_copy(update={section: list(found.valid.values()) for section, found in entries.items()})
     for location, message in () if checked else inconsistencies(catalog, entries):
         document.report(location, f"{describe(location, data)}{message}")

@@ -74,10 +74,10 @@ def describe(location: Location, data: Any) -> str:
     words = ""
     for step in location:
         try:
-            data = cast(Any, data)[step]
+            data = data[step]
         except (LookupError, TypeError):
             break
-        name = cast(dict[str, Any], data).get("name", step) if isinstance(data, dict) else step
+        name = data.get("name", step) if hasattr(data, "get") else step
         words += f"[{name}]" if isinstance(step, int) else f".{step}"
     return f"{words.lstrip('.')}: " if words else ""
 

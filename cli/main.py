@@ -1,6 +1,5 @@
 """The `prefect-triage` command. Each command's module is imported only when it runs."""
 
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -84,8 +83,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="backslashreplace")
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="backslashreplace")
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()

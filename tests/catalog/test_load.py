@@ -61,6 +61,7 @@ def test_defaults():
 @pytest.mark.parametrize(
     ("old", "new", "line", "words"),
     [
+        ("triggers:", "name: my shop\ntriggers:", 8, "use letters"),
         ("triggers:", "trigers:", 8, "did you mean 'triggers'"),
         ("every:", "evry:", 12, "did you mean 'every'"),
         ("primary:", "Primary:", 6, "did you mean 'primary'"),
