@@ -5,10 +5,13 @@ READY := $(VENV)/.installed
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 
-.PHONY: demo test bench lint
+.PHONY: demo quick test bench lint
 
 demo: $(READY)
 	$(BIN)/prefect-triage demo $(ARGS)
+
+quick: $(READY)
+	$(BIN)/pytest -n auto -m 'not e2e' $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)

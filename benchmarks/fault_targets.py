@@ -13,7 +13,7 @@ import httpx
 import psutil
 from harness import COMMAND
 
-from prefect_triage.core.text.phrases import iso
+from prefect_triage.core.text.format import iso
 from support.postgres import unused_port
 from support.prefect_server import PrefectServer, kill_tree
 

@@ -24,10 +24,10 @@ import httpx
 from fault_targets import Targets
 from harness import TOKEN, new_catalog, opened, scratch
 
-from prefect_triage.core.store.selection import Selection
-from prefect_triage.core.watch.project import Project
-from prefect_triage.core.watch.reports import Row, run_rows
-from prefect_triage.core.watch.watermarks import watermark_of
+from prefect_triage.core.report.rows import Row, run_rows
+from prefect_triage.core.rules.project import Project
+from prefect_triage.core.rules.watermarks import watermark_of
+from prefect_triage.core.store.query.selection import Selection
 from support.model_server import DROP, Failure, ModelServer, Request, conclude
 from support.postgres import postgres_server
 from support.prefect_server import wait_for

@@ -16,10 +16,10 @@ import workloads
 from harness import cold, command, figure, median_of, new_catalog, opened, print_row, seconds
 from workloads import DAY, END, HOUR, blocks, evenly, source, watched, web_lines, web_source
 
-from prefect_triage.core.agents.tools import Toolbox
+from prefect_triage.core.evidence.tools import Toolbox
+from prefect_triage.core.rules.project import Project
 from prefect_triage.core.sources.intake import load_file
 from prefect_triage.core.sources.pull import pull
-from prefect_triage.core.watch.project import Project
 
 Timings = Iterator[tuple[str, float]]
 """What was done, and the seconds it took."""

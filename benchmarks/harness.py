@@ -21,9 +21,9 @@ from uuid import uuid4
 import yaml
 
 from prefect_triage.catalog.load import load_catalog
+from prefect_triage.core.rules.project import Project, open_project
 from prefect_triage.core.sources.registry import CONFIGS
-from prefect_triage.core.store.events import EventStore
-from prefect_triage.core.watch.project import Project, open_project
+from prefect_triage.core.store.events.store import EventStore
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))  # for its servers

@@ -18,8 +18,8 @@ import workloads
 from harness import cold, command, figure, in_new_process, median_of, new_catalog, opened, print_row
 from workloads import DAY, END, blocks, watched, web_lines, web_source
 
-from prefect_triage.core.agents.tools import Toolbox
-from prefect_triage.core.watch.summary import tokens_in
+from prefect_triage.core.evidence.summary import tokens_in
+from prefect_triage.core.evidence.tools import Toolbox
 
 PEER = "tares==1.51.1"
 PEER_QUIET_DAY_TOKENS = 270_000

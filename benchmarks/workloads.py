@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from harness import opened, peak_mb, seconds
 
-from prefect_triage.core.store.event import Batch
-from prefect_triage.core.watch.project import Project
-from prefect_triage.core.watch.sightings import Lookout
-from prefect_triage.core.watch.summary import summarize
-from prefect_triage.core.watch.survey import Surveyor
-from prefect_triage.core.watch.ticks import Tick, judge
+from prefect_triage.core.detect.engine import Surveyor
+from prefect_triage.core.evidence.summary import summarize
+from prefect_triage.core.model.event import Batch
+from prefect_triage.core.rules.project import Project
+from prefect_triage.core.rules.sightings import Lookout
+from prefect_triage.core.rules.tick import Tick, judge
 
 HOUR, DAY = 3600, 86_400
 END = time.time() // HOUR * HOUR

@@ -9,7 +9,7 @@ from prefect.blocks.core import Block
 from pydantic import Field
 
 if TYPE_CHECKING:
-    from ..core.watch.project import Project
+    from ..core.rules.project import Project
 
 BLOCK_TYPE = "triage-catalog"
 
@@ -58,9 +58,9 @@ def open_published(project: str) -> "Project":
     from ..catalog.errors import UsageError
     from ..catalog.load import parse_catalog
     from ..catalog.references import resolver
+    from ..core.rules.project import open_project
     from ..core.sources.registry import CONFIGS
     from ..core.store.database import database_url
-    from ..core.watch.project import open_project
     from .references import read_block
 
     if not (published := find_published(project)):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from ..catalog import agents
 from ..catalog.errors import UsageError
 from ..catalog.references import Resolver
-from ..core.agents.connections import McpConnection, ModelConnection, mcp_connection, model_connection
+from ..core.agents.llm.connections import McpConnection, ModelConnection, mcp_connection, model_connection
 from .mcp import McpServer
 from .provider import ModelProvider
 from .references import read_document

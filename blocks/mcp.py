@@ -8,7 +8,7 @@ from prefect.types import SecretDict
 from pydantic import Field, SecretStr, model_validator
 
 if TYPE_CHECKING:
-    from ..core.agents.connections import McpConnection
+    from ..core.agents.llm.connections import McpConnection
 
 
 class McpServer(Block):
@@ -41,7 +41,7 @@ class McpServer(Block):
         return self
 
     def connection(self, name: str, tools: Sequence[str] | None) -> "McpConnection":
-        from ..core.agents.connections import McpConnection
+        from ..core.agents.llm.connections import McpConnection
 
         url = self.url.get_secret_value() if self.url else None
         return McpConnection(name, url, self.command or None, _texts(self.headers), tools, _texts(self.env))

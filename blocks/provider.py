@@ -6,7 +6,7 @@ from prefect.blocks.core import Block
 from pydantic import Field, SecretStr
 
 if TYPE_CHECKING:
-    from ..core.agents.connections import ModelConnection
+    from ..core.agents.llm.connections import ModelConnection
 
 
 class ModelProvider(Block):
@@ -33,7 +33,7 @@ class ModelProvider(Block):
 
     def connection(self, model: str) -> "ModelConnection":
         from ..catalog.agents import Price
-        from ..core.agents.connections import ModelConnection
+        from ..core.agents.llm.connections import ModelConnection
 
         price = None
         if self.input_price is not None and self.output_price is not None:

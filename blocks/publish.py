@@ -15,10 +15,10 @@ from ..catalog.errors import TriageError, UsageError
 from ..catalog.load import load_catalog
 from ..catalog.references import resolver
 from ..catalog.schema import Catalog
+from ..core.rules.project import open_project
+from ..core.rules.watermarks import start_watching
 from ..core.sources.registry import CONFIGS
-from ..core.text.inert import plain
-from ..core.watch.project import open_project
-from ..core.watch.watermarks import start_watching
+from ..core.text.escaping import plain
 from .catalog import TriageCatalog, block_name, find_published
 from .references import api_errors, read_block
 from .secrets import refuse_literal_secrets

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..catalog.agents import McpServer, Provider
-from ..core.agents.connections import McpConnection, ModelConnection, mcp_connection, model_connection
+from ..core.agents.llm.connections import McpConnection, ModelConnection, mcp_connection, model_connection
 from .options import resolve
 
 
@@ -11,7 +11,7 @@ def connect_model(provider: Provider, model: str) -> ModelConnection:
     if provider.block is None:
         return model_connection(provider, model, resolve)
     from ..blocks import connections
-    from .connection import connect
+    from .prefect_api.connection import connect
 
     connect()
     return connections.connect_model(provider, model, resolve)
@@ -21,7 +21,7 @@ def connect_mcp(server: McpServer, folder: Path) -> McpConnection:
     if server.block is None:
         return mcp_connection(server, resolve, folder)
     from ..blocks import connections
-    from .connection import connect
+    from .prefect_api.connection import connect
 
     connect()
     return connections.connect_mcp(server, resolve, folder)

@@ -16,7 +16,7 @@ from ..catalog.schema import Catalog
 from ..core.sources.registry import CONFIGS
 
 if TYPE_CHECKING:
-    from ..core.watch.project import Project
+    from ..core.rules.project import Project
 
 LATEST_TIME = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 
@@ -53,7 +53,7 @@ def parse_pair(text: str, shape: str = "label=value") -> tuple[str, str]:
 
 
 def _read_block(reference: str) -> str:
-    from .connection import connect
+    from .prefect_api.connection import connect
 
     connect()
     from ..blocks.references import read_block
@@ -74,7 +74,7 @@ class Common:
         return load_catalog(self.catalog, CONFIGS)
 
     def open(self) -> "Project":
-        from ..core.watch.project import open_project
+        from ..core.rules.project import open_project
 
         return open_project(self.load(), resolve)
 

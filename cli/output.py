@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import orjson
 
-from ..core.text.inert import json_line, one_line, plain
+from ..core.text.escaping import json_line, one_line, plain
 
 
 def emit(row: object) -> None:

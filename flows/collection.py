@@ -4,6 +4,6 @@ from ..blocks.catalog import TriageCatalog
 from ..blocks.database import TriageDatabase
 from ..blocks.mcp import McpServer
 from ..blocks.provider import ModelProvider
-from .worker import TriageWorker
+from .worker.triage_worker import TriageWorker
 
 __all__ = ["McpServer", "ModelProvider", "TriageCatalog", "TriageDatabase", "TriageWorker"]

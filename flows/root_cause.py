@@ -8,11 +8,11 @@ from prefect.client.schemas.objects import State
 
 from ..catalog.compile import ROOT_CAUSE_FLOW
 from ..catalog.errors import UsageError
-from ..core.watch.records import number_in
-from ..tasks.agents import run_agents
-from ..tasks.announce import announce
-from ..tasks.appearance import finish
-from ..tasks.shift import shift, skipped
+from ..core.rules.records import number_in
+from ..tasks.agent import run_agents
+from ..tasks.context import shift, skipped
+from ..tasks.publish.announce import announce
+from ..tasks.publish.run_state import finish
 
 
 @flow(name=ROOT_CAUSE_FLOW, persist_result=False, retries=0)

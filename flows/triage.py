@@ -8,12 +8,12 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from ..catalog.compile import TRIAGE_FLOW
-from ..tasks.agents import run_agents
-from ..tasks.announce import announce
-from ..tasks.appearance import finish
+from ..tasks.agent import run_agents
+from ..tasks.context import shift, skipped
+from ..tasks.publish.announce import announce
+from ..tasks.publish.run_state import finish
 from ..tasks.recovery import recover, tidy
-from ..tasks.shift import shift, skipped
-from ..tasks.watching import judge_windows
+from ..tasks.tick import judge_windows
 from .root_cause import carry_out
 
 

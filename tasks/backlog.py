@@ -4,9 +4,9 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
 
 from ..catalog.triggers import Trigger
-from ..core.text.phrases import iso
-from ..core.watch.project import Project
-from ..core.watch.watermarks import boundary, skip_pause, watermark_of
+from ..core.rules.project import Project
+from ..core.rules.watermarks import boundary, skip_pause, watermark_of
+from ..core.text.format import iso
 from .flow_runs import MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
 from .logs import run_logger
 

@@ -14,12 +14,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Pending
 
 from ..catalog.compile import agent_deployment, trigger_deployment
-from ..core.store.run_tables import Run, looking
-from ..core.watch.leases import give_up, keep_waiting
-from ..core.watch.project import Project
-from .appearance import run_name, run_tags
+from ..core.rules.project import Project
+from ..core.rules.runs.leases import give_up, keep_waiting
+from ..core.store.tables.runs import Run, looking
+from .context import flow_run_id
 from .flow_runs import api_may_fail
-from .shift import flow_run_id
+from .publish.run_state import run_name, run_tags
 
 
 def dispatch_all(project: Project, runs: Iterable[Run]) -> list[Run]:

@@ -10,11 +10,11 @@ from prefect.states import Cancelled, Crashed
 
 from ..catalog.compile import TAG
 from ..catalog.durations import HOUR
-from ..core.store.run_tables import Run
-from ..core.text.phrases import iso
-from ..core.watch.housekeeping import prune
-from ..core.watch.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
-from ..core.watch.project import Project
+from ..core.rules.project import Project
+from ..core.rules.retention import prune
+from ..core.rules.runs.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
+from ..core.store.tables.runs import Run
+from ..core.text.format import iso
 from .dispatch import dispatch_all
 from .flow_runs import HOLDING_A_SLOT, MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
 from .slots import free_leaked_slots

@@ -9,7 +9,7 @@ from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import DeploymentFilter
 
 from ..catalog.compile import TAG
-from ..core.watch.project import Project
+from ..core.rules.project import Project
 from .flow_runs import HOLDING_A_SLOT, read_flow_runs
 
 

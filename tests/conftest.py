@@ -23,7 +23,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
-pytest_plugins = ["support.prefect_server"]
+pytest_plugins = ["support.prefect_server", "support.source_fixture"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -31,8 +31,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """These mostly wait for the clock, so they start first and the others run beside them."""
+    for item in items:
+        # Outside e2e/, this marks the PostgreSQL half of the tests that run on both databases.
+        on_postgres = hasattr(item, "callspec") and item.callspec.params.get("database_url") == "postgres"
+        if on_postgres or "e2e" in item.path.parts or {"postgres", "prefect_server"} & set(item.fixturenames):
+            item.add_marker("e2e")
+    # These mostly wait for the clock, so they start first and the others run beside them.
     waiting = ("test_faults.py", "test_chain.py", "test_first_use.py")
     items.sort(key=lambda item: item.path.name not in waiting)
 

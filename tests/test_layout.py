@@ -9,15 +9,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-TOP_DOWN = ["cli", "flows", "tasks", "blocks", "core.server", "core.watch", "core.agents", "core.sources", "core.store"]
-PURE = ["core.signals", "core.text"]
-MAY_IMPORT = {
-    **{layer: {*TOP_DOWN[index:], *PURE, "core.settings", "catalog"} for index, layer in enumerate(TOP_DOWN)},
-    "core.settings": {"catalog"},
-    "core.signals": set(PURE),
-    "core.text": {"core.text"},
-    "catalog": {"catalog"},
-}
+CORE = "server report rules agents diagnose evidence detect sources store text model settings"
+TOP_DOWN = ["cli", "flows", "tasks", "blocks", *(f"core.{folder}" for folder in CORE.split()), "catalog"]
+MAY_IMPORT = {layer: set(TOP_DOWN[index:]) for index, layer in enumerate(TOP_DOWN)}
 SOURCES = [
     path for folder in ("cli", "flows", "tasks", "blocks", "core", "catalog") for path in (ROOT / folder).rglob("*.py")
 ]
@@ -62,7 +56,10 @@ def test_only_its_connector_brings_prefect_into_core():
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        (["cli.queries", "cli.runs", "cli.findings", "cli.show", "cli.check", "cli.replay", "cli.serve"], "prefect"),
+        (
+            [f"cli.commands.{name}" for name in ("queries", "runs", "findings", "show", "check", "replay", "serve")],
+            "prefect",
+        ),
         (["flows.triage", "flows.root_cause"], "pydantic_ai"),
     ],
 )

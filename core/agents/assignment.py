@@ -4,23 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from ...catalog.agents import Agent
-from ..signals.signal import Entity, Signal
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    label: str
-    key: str
-    summary: str
-    verdict: str | None = None
-    headline: str = ""
-    next_step: str = ""
-    evidence: list[str] = field(default_factory=list[str])
-    """Event ids."""
-
-    @property
-    def entity(self) -> Entity:
-        return Entity(self.label, self.key)
+from ..model.entity import Entity
+from ..model.finding import Finding
+from ..model.signal import Signal
 
 
 @dataclass(frozen=True, slots=True)

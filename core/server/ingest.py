@@ -18,12 +18,12 @@ from starlette.requests import ClientDisconnect
 from ...catalog.errors import InputError, LimitError, StoreError, TriageError, unknown
 from ...catalog.references import Resolver
 from ...catalog.sources import Source
+from ..rules.project import Project
 from ..sources.connector import connector_of
+from ..sources.files.lines import GZIP_MAGIC
 from ..sources.intake import Receipt, load_body
 from ..sources.limits import MB
-from ..sources.lines import GZIP_MAGIC
 from ..text.masking import mask
-from ..watch.project import Project
 from .ingest_body import UPLOAD_S, check_lines, declared_size, decompressed, receive
 from .ingest_token import ingest_token
 

@@ -8,8 +8,8 @@ import zlib
 from fastapi import Request
 
 from ...catalog.errors import InputError, LimitError
+from ..sources.files.lines import GZIP_ERRORS, GZIP_MAGIC
 from ..sources.limits import BODY_BYTES, BODY_LINES, MB
-from ..sources.lines import GZIP_ERRORS, GZIP_MAGIC
 
 UPLOAD_S = 60
 _TOO_LARGE = f"the body is over the limit of {BODY_BYTES // MB} MB; send it in parts"

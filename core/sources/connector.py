@@ -12,7 +12,7 @@ from pydantic import model_validator
 
 from ...catalog.references import Resolver
 from ...catalog.sources import Source, SourceConfig
-from ..store.event import Rejection
+from ..model.event import Rejection
 
 Record = dict[str, Any]
 Entry = tuple[int, Record] | Rejection
@@ -23,9 +23,26 @@ TIME, TEXT, ID, LABELS = "triage:time", "triage:text", "triage:id", "triage:labe
 FILE = "triage:file"
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What kind of events a connector gives. The rest of the program asks these, and never the connector's name."""
+
+    speaks_only_of_changes: bool = False
+    """It sends nothing while all is well, so a lack of events is no sign of trouble."""
+    carries_alerts: bool = False
+    """Its events are another system's alerts, which fire and resolve."""
+    carries_spans: bool = False
+    """Its events may be the spans of traces."""
+    carries_scheduled_runs: bool = False
+    """Its events are the results of unattended runs. A run's own state counts, and not the errors that it logs."""
+    reports_state: bool = False
+    """It reports states that its system has already confirmed, so one `CrashLoopBackOff` is enough."""
+
+
 class Connector(SourceConfig):
     """A source that is posted to, or loaded from files."""
 
+    traits: ClassVar[Traits] = Traits()
     details: ClassVar[tuple[str, ...]] = ()
     """Fields that are kept with an event but never counted, such as ids."""
     example: ClassVar[Mapping[str, object]] = {}

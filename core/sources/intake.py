@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from ...catalog.errors import InputError
 from ...catalog.sources import Source
-from ..store.event import CursorMove, Rejection
+from ..model.event import CursorMove, Rejection
 from ..text.masking import mask_all
-from .batches import build_batch
 from .connector import Entry, Record, connector_of
 from .cursors import decode_cursor, encode_cursor
+from .files.lines import Line, Tally, open_input, read_lines
+from .files.reloading import Reload
 from .limits import MB, QUOTED_CHARS
-from .lines import Line, Tally, open_input, read_lines
-from .reading import format_of, read_entries, unpacked
-from .reloading import Reload
+from .parse.batches import build_batch
+from .parse.records import format_of, read_entries, unpacked
 
 if TYPE_CHECKING:
-    from ..store.events import EventStore
+    from ..store.events.store import EventStore
 
 CHUNK_EVENTS = 20_000
 CHUNK_BYTES = 4 * MB

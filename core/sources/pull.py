@@ -9,18 +9,18 @@ from ...catalog.errors import SourceError, StoreError, TriageError
 from ...catalog.references import Reference, Resolver
 from ...catalog.schema import Catalog
 from ...catalog.sources import Source
-from ..store.event import CursorMove, Rejection
-from ..text.inert import one_line
+from ..model.event import CursorMove, Rejection
+from ..text.escaping import one_line
+from ..text.format import counted
 from ..text.masking import MASK, mask
-from ..text.phrases import counted
-from .batches import build_batch
 from .connector import Entry, Page, Pull, PulledConnector
 from .cursors import decode_cursor, encode_cursor
 from .intake import CHUNK_EVENTS, Intake
-from .reading import MISSHAPEN, describe_misshapen
+from .parse.batches import build_batch
+from .parse.records import MISSHAPEN, describe_misshapen
 
 if TYPE_CHECKING:
-    from ..store.events import EventStore
+    from ..store.events.store import EventStore
 
 PULL_BUDGET_S = 120
 """A backlog that takes longer is left to the next tick, so that the other sources are judged meanwhile."""

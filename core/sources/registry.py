@@ -6,7 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ...catalog.errors import UsageError
-from .connector import Connector
+from ...catalog.schema import Catalog
+from ...catalog.sources import FINDINGS
+from .connector import Connector, Traits
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -59,3 +61,9 @@ class _Connectors(Mapping[str, type[Connector]]):
 
 
 CONFIGS: Mapping[str, type[Connector]] = _Connectors()
+
+
+def traits_of(catalog: Catalog, source: str) -> Traits:
+    if source == FINDINGS:
+        return Traits(speaks_only_of_changes=True)
+    return CONFIGS[catalog.source(source).connector].traits

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from prefect_triage.catalog.agents import Agent
 from prefect_triage.core.agents.assignment import Assignment
-from prefect_triage.core.agents.connections import ModelConnection
-from prefect_triage.core.agents.loop import converse
-from prefect_triage.core.agents.tools import Toolbox
-from prefect_triage.core.signals.signal import Entity
+from prefect_triage.core.agents.llm.connections import ModelConnection
+from prefect_triage.core.agents.llm.loop import converse
+from prefect_triage.core.evidence.tools import Toolbox
+from prefect_triage.core.model.entity import Entity
 from support.model_server import ModelServer
 from support.stores import T0, batch_of, catalog_with, open_store
 

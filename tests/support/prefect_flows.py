@@ -23,7 +23,7 @@ def report(folder: str):
         "pid": os.getpid(),
         "cwd": os.getcwd(),
         "random": __import__("random").random(),
-        "preloaded": "prefect_triage.flows.worker_preload" in sys.modules,
+        "preloaded": "prefect_triage.flows.worker.preload" in sys.modules,
         "left_in_env": os.environ.get("LEFT_BEHIND"),
         "left_in_module": getattr(json, "left_behind", None),
         "colour": os.environ.get("COLOUR"),

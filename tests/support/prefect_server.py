@@ -71,7 +71,7 @@ class PrefectServer:
         }
         log = self.home / "server.log"
         stock = ["prefect", "server", "start", "--host", "127.0.0.1", "--port"]
-        module = ["prefect_triage.cli.server_app"] if self.as_up_serves_it else stock
+        module = ["prefect_triage.cli.stack.server_app"] if self.as_up_serves_it else stock
         self.process = _start([*module, str(self.port)], env, log)
 
         def answers():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlmodel import select
 
-from prefect_triage.core.store.run_tables import Notice, Silence, Spend, deciding, looking
-from prefect_triage.core.store.selection import Selection
+from prefect_triage.core.store.query.selection import Selection
+from prefect_triage.core.store.tables.runs import Notice, Silence, Spend, deciding, looking
 from support.timelines import Timeline, chain, minute
 
 CATALOG = chain()

@@ -4,9 +4,9 @@ import random
 
 from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.core.agents.assignment import Assignment
-from prefect_triage.core.agents.tools import Toolbox
+from prefect_triage.core.evidence.tools import Toolbox
+from prefect_triage.core.model.event import Batch
 from prefect_triage.core.sources.registry import CONFIGS
-from prefect_triage.core.store.event import Batch
 from support.stores import T0, open_store
 
 CATALOG = """

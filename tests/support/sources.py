@@ -15,11 +15,11 @@ import yaml
 
 from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.catalog.references import resolver
+from prefect_triage.core.rules.project import open_project
 from prefect_triage.core.sources.intake import load_body, load_file
 from prefect_triage.core.sources.pull import probe, pull
 from prefect_triage.core.sources.registry import CONFIGS
-from prefect_triage.core.store.selection import Selection
-from prefect_triage.core.watch.project import open_project
+from prefect_triage.core.store.query.selection import Selection
 from support.prefect_server import kill_tree, wait_for
 
 NOON = 1_772_452_800.0

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from prefect_triage.catalog.schema import Catalog
+from prefect_triage.core.model.event import Batch
 from prefect_triage.core.store.database import Database, database_url
-from prefect_triage.core.store.event import Batch
-from prefect_triage.core.store.events import EventStore
+from prefect_triage.core.store.events.store import EventStore
 
 T0 = 1_772_409_600.0
 """A midnight, UTC."""

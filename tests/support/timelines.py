@@ -6,16 +6,16 @@ import yaml
 
 from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.catalog.references import resolver
-from prefect_triage.core.agents.connections import model_connection
+from prefect_triage.core.agents.llm.connections import model_connection
+from prefect_triage.core.report.rows import incident_cards, rows_of, run_rows
+from prefect_triage.core.rules.project import open_project
+from prefect_triage.core.rules.replay import play
+from prefect_triage.core.rules.runs.execution import Host, execute
+from prefect_triage.core.rules.sightings import Lookout
+from prefect_triage.core.rules.tick import Tick, judge
+from prefect_triage.core.rules.watermarks import start_watching
 from prefect_triage.core.sources.registry import CONFIGS
-from prefect_triage.core.store.run_tables import looking
-from prefect_triage.core.watch.execution import Host, execute
-from prefect_triage.core.watch.project import open_project
-from prefect_triage.core.watch.replay import play
-from prefect_triage.core.watch.reports import incident_cards, rows_of, run_rows
-from prefect_triage.core.watch.sightings import Lookout
-from prefect_triage.core.watch.ticks import Tick, judge
-from prefect_triage.core.watch.watermarks import start_watching
+from prefect_triage.core.store.tables.runs import looking
 from support.stores import T0, batch_of
 
 LABELS = [{"name": "service", "primary": True}, {"name": "status"}, {"name": "ms", "type": "number"}]

@@ -9,7 +9,7 @@ import numpy as np
 
 from prefect_triage.catalog.agents import Params
 from prefect_triage.catalog.schema import Catalog
-from prefect_triage.core.watch.survey import Surveyor
+from prefect_triage.core.detect.engine import Surveyor
 from support.stores import T0, batch_of, open_store
 
 M, H, D = 60, 3600, 86400

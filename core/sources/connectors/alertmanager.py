@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from ....catalog.sources import Label
-from ...store.event import Rejection
-from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
-from ..fields import digest
-from ..reading import MISSHAPEN, misshapen
+from ...model.event import Rejection
+from ..connector import ID, LABELS, TEXT, TIME, Connector, Record, Traits
+from ..parse.fields import digest
+from ..parse.records import MISSHAPEN, misshapen
 
 
 class Alertmanager(Connector):
     """Alerts that an Alertmanager webhook receiver posts to `/ingest/NAME`."""
 
+    traits = Traits(speaks_only_of_changes=True, carries_alerts=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="alertname", primary=True),
         Label(name="status"),

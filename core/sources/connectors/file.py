@@ -8,13 +8,13 @@ from pydantic import Field
 from ....catalog.errors import InputError, SourceError
 from ....catalog.fields import OneOrMany, Text
 from ....catalog.sources import Label
-from ...store.event import Rejection
+from ...model.event import Rejection
 from ..connector import FILE, TEXT, Entry, Page, Pull, PulledConnector, Record
-from ..following import Block, Followed, Follower
+from ..files.following import Block, Followed, Follower
+from ..files.lines import GZIP_ERRORS, numbered
 from ..formatted import FILE_LABEL, Formatted
 from ..limits import MB
-from ..lines import GZIP_ERRORS, numbered
-from ..reading import format_of, read_entries, take_usual_time
+from ..parse.records import format_of, read_entries, take_usual_time
 
 _TRACE_FORMATS = ("text", "docker", "journald")
 _PAGE_BYTES = 2 * MB

@@ -10,8 +10,8 @@ from urllib.parse import unquote_to_bytes
 
 from ....catalog.references import Resolver, Secret
 from ....catalog.sources import Label
-from ..connector import ID, TEXT, TIME, Connector, Record
-from ..fields import first_of, lookup
+from ..connector import ID, TEXT, TIME, Connector, Record, Traits
+from ..parse.fields import first_of, lookup
 
 _FORM = b"payload="
 
@@ -19,6 +19,7 @@ _FORM = b"payload="
 class GitHub(Connector):
     """`deployment_status`, `workflow_run` and `workflow_job` webhooks, posted to `/ingest/NAME`."""
 
+    traits = Traits(speaks_only_of_changes=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="repository", field="repository.full_name", primary=True),
         Label(name="event"),

@@ -8,13 +8,13 @@ from typing import Any, cast
 from ....catalog.durations import DAY, MINUTE
 from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Text
-from ...store.event import Rejection
-from ...text.phrases import iso
+from ...model.event import Rejection
+from ...text.format import iso
 from ..connector import ID, Entry, Page, Pull, Record
-from ..fields import digest, lookup
+from ..files.lines import read_lines
 from ..formats.json_lines import read_json
-from ..lines import read_lines
-from ..reading import unpacked
+from ..parse.fields import digest, lookup
+from ..parse.records import unpacked
 from ..remote import Remote
 
 _MOST_PAGES = 100

@@ -13,11 +13,11 @@ from pydantic import Field, model_validator
 from ....catalog.errors import SourceError
 from ....catalog.fields import Name, OneOrMany, Text
 from ....catalog.sources import Label
-from ...store.event import Rejection
-from ..connector import Page, Pull, Record
-from ..fields import lookup
+from ...model.event import Rejection
+from ..connector import Page, Pull, Record, Traits
 from ..formats.json_lines import parse_json
-from ..reading import MISSHAPEN, describe_misshapen
+from ..parse.fields import lookup
+from ..parse.records import MISSHAPEN, describe_misshapen
 from ..remote import Remote
 from .kubernetes_objects import Totals, owner_of, records_of
 
@@ -29,6 +29,7 @@ Get = Callable[[str, dict[str, str]], Any]
 class Kubernetes(Remote):
     """Kubernetes events, container restarts and pods that cannot start, by workload."""
 
+    traits = Traits(speaks_only_of_changes=True, reports_state=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="workload", primary=True),
         Label(name="namespace"),

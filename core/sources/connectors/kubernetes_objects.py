@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from ....catalog.errors import LimitError
 from ..connector import ID, TEXT, TIME, Record
-from ..fields import digest, first_of, lookup
+from ..parse.fields import digest, first_of, lookup
 
 MOST_OCCURRENCES = 10_000
 """Of one running total at one reading; the latest are kept."""

@@ -11,11 +11,11 @@ from ....catalog.durations import HOUR, MINUTE
 from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Text
 from ....catalog.sources import Label
-from ...store.event import Rejection
+from ...model.event import Rejection
 from ..connector import ID, LABELS, TEXT, TIME, Entry, Page, Pull, Record
-from ..fields import digest, first_of
 from ..formats.logs import tidied
 from ..formats.wrapped import line_fields
+from ..parse.fields import digest, first_of
 from ..remote import Remote
 
 if TYPE_CHECKING:

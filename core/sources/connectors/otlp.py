@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from ....catalog.fields import as_text
 from ....catalog.sources import Label
-from ...store.event import Rejection
-from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
-from ..fields import digest, lookup, text_of
-from ..reading import MISSHAPEN, fields_read, misshapen
+from ...model.event import Rejection
+from ..connector import ID, LABELS, TEXT, TIME, Connector, Record, Traits
+from ..parse.fields import digest, lookup, text_of
+from ..parse.records import MISSHAPEN, fields_read, misshapen
 
 _KINDS = dict(enumerate((None, "internal", "server", "client", "producer", "consumer")))
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
@@ -22,6 +22,7 @@ _FORGET_AFTER_NS = 86400 * 10**9
 class Otlp(Connector):
     """OpenTelemetry logs, metrics and traces, posted to `/v1/logs`, `/v1/metrics` and `/v1/traces`."""
 
+    traits = Traits(carries_spans=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="service", primary=True),
         Label(name="operation"),

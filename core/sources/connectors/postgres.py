@@ -11,10 +11,10 @@ from ....catalog.errors import SourceError, unknown
 from ....catalog.fields import Duration, OneOrMany, Text
 from ....catalog.references import Reference
 from ..connector import ID, TIME, Entry, Page, Pull, PulledConnector, Record
-from ..fields import digest
+from ..files.lines import refused
 from ..formats.json_lines import parse_json
-from ..lines import refused
-from ..reading import take_usual_time
+from ..parse.fields import digest
+from ..parse.records import take_usual_time
 
 if TYPE_CHECKING:
     from psycopg import Connection

@@ -9,7 +9,7 @@ from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.fields import Duration, OneOrMany, Text
 from ....catalog.references import Reference, Secret
 from ....catalog.sources import Label
-from ..connector import Page, Pull, PulledConnector, Record
+from ..connector import Page, Pull, PulledConnector, Record, Traits
 from .prefect_runs import Judge, has_failed, is_ours, moment
 
 _SLICE_S = 6 * HOUR
@@ -20,6 +20,7 @@ _OVERLAP_S = 2 * MINUTE
 class Prefect(PulledConnector):
     """Flow runs by deployment: how each ended, and those that are late, stuck or slower than usual."""
 
+    traits = Traits(carries_scheduled_runs=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="deployment", primary=True),
         Label(name="flow"),

@@ -11,7 +11,7 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.settings import get_current_settings, temporary_settings
 
 from ....catalog.errors import SourceError
-from ...text.phrases import iso
+from ...text.format import iso
 from ..connector import Record
 from .prefect_runs import is_ours, moment
 

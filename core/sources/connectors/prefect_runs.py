@@ -6,8 +6,8 @@ from datetime import datetime
 from statistics import median
 
 from ....catalog.durations import MINUTE
+from ...text.format import span
 from ...text.masking import mask
-from ...text.phrases import span
 from ..connector import ID, TEXT, TIME, Record
 
 OWN_TAG = "prefect-triage"

@@ -11,9 +11,9 @@ from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Section, Text, as_text
 from ....catalog.sources import Label
 from ..connector import LABELS, TEXT, TIME, Page, Pull, Record
-from ..fields import digest
+from ..parse.event_text import filled
+from ..parse.fields import digest
 from ..remote import Remote
-from ..wording import filled
 
 if TYPE_CHECKING:
     from ..http_api import HttpApi

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ...store.event import Rejection
+from ...model.event import Rejection
 from ...text.masking import mask_all
-from ..connector import Page, Pull, Record
-from ..fields import digest
+from ..connector import Page, Pull, Record, Traits
+from ..parse.fields import digest
 from ..remote import Remote
 from .alertmanager import Alertmanager, alert_record
 from .prometheus import ranges
@@ -17,6 +17,8 @@ _HISTORY = 'ALERTS{alertstate="firing"}'
 
 class PrometheusAlerts(Remote, Alertmanager):
     """The alerting rules of a Prometheus server: an event when an alert fires, and one when it resolves."""
+
+    traits = Traits(speaks_only_of_changes=True, carries_alerts=True)
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         """A saved reply of `/api/v1/alerts`, or an Alertmanager's post."""

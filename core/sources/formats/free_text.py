@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from ...store.event import Rejection
+from ...model.event import Rejection
 from ..connector import TEXT, TIME, Entry, Record
-from ..lines import Line
-from ..patterns import TimedPattern
+from ..files.lines import Line
+from ..parse.patterns import TimedPattern
 from .logs import each_line
 from .stack_traces import Open, by_shape, joined, level_of
 

@@ -11,6 +11,7 @@ import orjson
 
 from ....catalog.errors import InputError, LimitError
 from ..connector import Entry
+from ..files.lines import Line, Tally, refused, too_long
 from ..limits import (
     BODY_BYTES,
     BODY_LINES,
@@ -22,7 +23,6 @@ from ..limits import (
     WHOLE_CONTAINERS,
     WHOLE_VALUES,
 )
-from ..lines import Line, Tally, refused, too_long
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*", re.ASCII)
 _OVER = "over the limit of {:,} values or {:,} objects; send one event a line"

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from ...text.masking import without_colours
 from ..connector import TEXT, TIME, Entry, Record
+from ..files.lines import Line, refused, too_long
 from ..limits import LINE_BYTES
-from ..lines import Line, refused, too_long
 
 _PAIR = re.compile(r'(?<!\S)([^\s="]++)=(?:"((?:[^"\\]|\\.)*+)"|(\S*+))')
 _ESCAPE = re.compile(r"\\(.)")

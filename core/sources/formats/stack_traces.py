@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
-from ...store.event import Rejection
-from ...text.failures import looks_failing
+from ...model.event import Rejection
+from ...text.failure_words import looks_failing
 from ..connector import TEXT, Entry, Record
 from ..limits import MB
 

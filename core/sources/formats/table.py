@@ -9,8 +9,8 @@ import orjson
 
 from ....catalog.errors import InputError
 from ..connector import Entry, Record
+from ..files.lines import Line, refused, too_long
 from ..limits import LINE_BYTES, QUOTED_CHARS
-from ..lines import Line, refused, too_long
 
 _DELIMITERS = ",;\t|"
 _NEVER_CLOSED = "a quote is never closed"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
 
-from ...store.event import Rejection
+from ...model.event import Rejection
 from ..connector import ID, TEXT, TIME, Entry, Record
-from ..fields import text_of
 from ..limits import LINE_BYTES
-from ..wording import as_json
+from ..parse.event_text import as_json
+from ..parse.fields import text_of
 from .json_lines import parse_json
 from .logs import tidied
 from .stack_traces import by_shape, joined, level_of

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prefect_triage.catalog.errors import InputError
-from prefect_triage.core.sources.batches import build_batch
+from prefect_triage.core.model.event import Rejection
 from prefect_triage.core.sources.connectors.webhook import Webhook
-from prefect_triage.core.sources.lines import read_lines
-from prefect_triage.core.sources.reading import read_entries
-from prefect_triage.core.store.event import Rejection
+from prefect_triage.core.sources.files.lines import read_lines
+from prefect_triage.core.sources.parse.batches import build_batch
+from prefect_triage.core.sources.parse.records import read_entries
 from support.sources import NOON, ndjson
 
 PYTHON_TRACE = """Traceback (most recent call last):

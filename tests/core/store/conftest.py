@@ -1,7 +1,9 @@
 import pytest
 
-from prefect_triage.core.store import chunks, columns, rollups, segments, snapshot, upkeep, writer
-from prefect_triage.core.store.events import EventStore
+from prefect_triage.core.store.events import chunks, columns, upkeep, writer
+from prefect_triage.core.store.events.store import EventStore
+from prefect_triage.core.store.query import snapshot
+from prefect_triage.core.store.rollups import segments, views
 from support.stores import catalog_with, open_database
 
 
@@ -25,6 +27,6 @@ def tiny(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_WEIGHT", 8)
     monkeypatch.setattr(chunks, "PAGE", 3)
     monkeypatch.setattr(segments, "SEGMENT_WEIGHT", 4)
-    monkeypatch.setattr(rollups, "BUILD_STEP", 25)
+    monkeypatch.setattr(views, "BUILD_STEP", 25)
     monkeypatch.setattr(snapshot, "WORTH_SUMMING", 16)
     monkeypatch.setattr(columns, "JOINED_AT_ONCE", 3)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from prefect_triage.core.store.event import CursorMove
-from prefect_triage.core.store.events import EventStore
-from prefect_triage.core.store.selection import Selection, selection_of
+from prefect_triage.core.model.event import CursorMove
+from prefect_triage.core.store.events.store import EventStore
+from prefect_triage.core.store.query.selection import Selection, selection_of
 from support.stores import T0, batch_of, catalog_with, open_database
 
 WEB = Selection(("web",))
@@ -21,10 +21,11 @@ ALWAYS = (-math.inf, math.inf)
 PRELUDE = """
 import itertools, os, random, sys
 from prefect_triage.catalog.errors import StoreError
-from prefect_triage.core.store import rollups, writer
+from prefect_triage.core.store.events import writer
+from prefect_triage.core.store.rollups import views
 from support.stores import *
 
-writer.SEAL_WEIGHT, rollups.BUILD_STEP = 300, 100
+writer.SEAL_WEIGHT, views.BUILD_STEP = 300, 100
 url, name = sys.argv[1:]
 own_rollup = {"filters": [{"field": "service", "op": "neq", "value": name}], "key_field": "key"}
 store = open_store(url, catalog_with(own_rollup))

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prefect_triage.catalog.triggers import Filter
-from prefect_triage.core.signals.signal import Entity
-from prefect_triage.core.store import crowding
-from prefect_triage.core.store.events import EventStore
-from prefect_triage.core.store.grid import Series
-from prefect_triage.core.store.selection import Selection
-from prefect_triage.core.text.templates import templates_of
+from prefect_triage.core.model.entity import Entity
+from prefect_triage.core.model.series import Series
+from prefect_triage.core.store.events.store import EventStore
+from prefect_triage.core.store.query.selection import Selection
+from prefect_triage.core.store.rollups import crowding
+from prefect_triage.core.text.log_templates import templates_of
 from support.stores import T0, batch_of, catalog_with
 
 SOURCES = ("web", "jobs")
@@ -135,7 +135,7 @@ def test_counts_and_totals_stay_exact_when_everything_is_crowded(db, tiny, monke
         monkeypatch.setitem(crowding.MOST_VALUES, kind, 1)
     monkeypatch.setattr(crowding, "VALUES_PER_ENTITY", 0)
     monkeypatch.setattr(crowding, "MOST_ENTITIES", most_entities)
-    monkeypatch.setattr("prefect_triage.core.store.grid.MOST_ENTITIES", most_entities)
+    monkeypatch.setattr("prefect_triage.core.store.query.grid.MOST_ENTITIES", most_entities)
     rng = random.Random(seed)
     store, events = fill(db, rng, [view])
     edges = sorted(moment(rng) for _ in range(4))

@@ -7,13 +7,13 @@ from collections import Counter
 import pytest
 
 from prefect_triage.catalog.triggers import Filter
-from prefect_triage.core.store.chunks import ChunkReader
-from prefect_triage.core.store.crowding import MOST_ENTITIES
-from prefect_triage.core.store.event import Batch
-from prefect_triage.core.store.events import EventStore
-from prefect_triage.core.store.grid import CROWDED
-from prefect_triage.core.store.selection import Selection
-from prefect_triage.core.store.writer import MOST_LABELS
+from prefect_triage.core.model.event import Batch
+from prefect_triage.core.store.events.chunks import ChunkReader
+from prefect_triage.core.store.events.store import EventStore
+from prefect_triage.core.store.events.writer import MOST_LABELS
+from prefect_triage.core.store.query.grid import CROWDED
+from prefect_triage.core.store.query.selection import Selection
+from prefect_triage.core.store.rollups.crowding import MOST_ENTITIES
 from support.stores import T0, catalog_with, open_database
 
 WEB = Selection(("web",))

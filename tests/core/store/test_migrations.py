@@ -12,8 +12,8 @@ from alembic.migration import MigrationContext
 from sqlmodel import SQLModel
 
 from prefect_triage.catalog.errors import StoreError
-from prefect_triage.core.store import event_tables, outlet_tables, run_tables  # noqa: F401  they fill the metadata
 from prefect_triage.core.store.database import REVISION, Database, database_url
+from prefect_triage.core.store.tables import events, outbox, runs  # noqa: F401  they fill the metadata
 from support.released import CATALOG, contents
 from support.stores import open_database
 from support.timelines import Timeline

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from prefect_triage.core.sources import following
+from prefect_triage.core.sources.files import following
 from prefect_triage.core.sources.limits import LINE_BYTES
 from support.sources import NOON, scripted_server
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prefect_triage.core.sources.connectors.kubernetes_objects import Totals, workload_of
-from prefect_triage.core.text.phrases import iso
+from prefect_triage.core.text.format import iso
 from support.sources import NOON, program, scripted_server
 
 POD = "cart-7d9f8b6c5d-x2x4z"

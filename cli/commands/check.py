@@ -1,0 +1,98 @@
+"""`check`: validate a catalog, and with `--live` try everything that it connects to."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ...catalog.agents import BUILTIN, McpServer, Provider
+from ...catalog.consistency import advice
+from ...catalog.errors import CatalogError, TriageError
+from ...catalog.schema import Catalog
+from ...core.settings import read_settings
+from ...core.text.format import counted
+from ..options import COMMON, Common, resolve
+from ..output import emit, paragraph, say
+
+
+def check(
+    *,
+    live: Annotated[bool, Parameter(help="Also try each source, model and MCP server.")] = False,
+    common: Common = COMMON,
+) -> int:
+    """Validate a catalog. Every mistake is reported with its line, and the exit code is 2."""
+    try:
+        catalog = common.load()
+    except CatalogError as error:
+        for mistake in error.mistakes if common.json else ():
+            emit({"ok": False, **asdict(mistake)})
+        raise
+    warnings = list(advice(catalog, read_settings().agent_daily_cap))
+    sizes = {"source": len(catalog.sources), "trigger": len(catalog.triggers), "agent": len(catalog.agents)}
+    if common.json:
+        emit(
+            {
+                "ok": True,
+                "name": catalog.name,
+                **{f"{noun}s": size for noun, size in sizes.items()},
+                "warnings": warnings,
+            }
+        )
+    else:
+        say(f"{common.catalog} is valid: {', '.join(counted(size, noun) for noun, size in sizes.items())}.")
+        for warning in warnings:
+            say(f"warning: {warning}")
+    return _try_all(catalog, common.json) if live else 0
+
+
+def _try_all(catalog: Catalog, as_json: bool) -> int:
+    from ..prefect_api.connection import connect
+
+    with suppress(TriageError):  # only what needs the server should fail without it, each with its own message
+        connect()
+    failures = 0
+    for subject, probe in _probes(catalog):
+        try:
+            ok, detail = True, probe()
+        except TriageError as error:
+            ok, detail = False, str(error)
+        failures += not ok
+        if as_json:
+            emit({"ok": ok, "subject": subject, "detail": detail})
+        else:
+            paragraph(f"{subject}: {detail}", "ok      " if ok else "FAILED  ")
+    return int(failures > 0)
+
+
+def _probes(catalog: Catalog) -> Iterator[tuple[str, Callable[[], str]]]:
+    from ...core.sources.pull import probe
+
+    for source in catalog.sources:
+        if not source.paused:
+            yield f"source {source.name}", partial(probe, source, catalog, resolve, time.time())
+    models = {
+        f"model {model} of {provider.name}": partial(_probe_model, provider, model)
+        for agent in catalog.agents
+        if (model := catalog.model_of(agent)) and model != BUILTIN and (provider := catalog.provider_of(agent))
+    }
+    yield from models.items()
+    for server in catalog.mcp_servers:
+        yield f"MCP server {server.name}", partial(_probe_mcp, server, catalog)
+
+
+def _probe_model(provider: Provider, model: str) -> str:
+    from ...core.agents.llm.probes import probe_model
+    from ..endpoints import connect_model
+
+    return probe_model(connect_model(provider, model))
+
+
+def _probe_mcp(server: McpServer, catalog: Catalog) -> str:
+    from ...core.agents.llm.probes import probe_mcp
+    from ..endpoints import connect_mcp
+
+    return probe_mcp(connect_mcp(server, catalog.folder))

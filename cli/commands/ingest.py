@@ -1,0 +1,85 @@
+"""`ingest` and `rejected`."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ...catalog.errors import UsageError
+from ...core.sources.connector import connector_of
+from ...core.sources.intake import Receipt, load_file
+from ...core.text.format import counted
+from ..options import COMMON, Common
+from ..output import emit, progress, say, table, warn
+
+
+def ingest(
+    source: str, /, *files: Annotated[Path, Parameter(allow_leading_hyphen=True)], common: Common = COMMON
+) -> int:
+    """Load events from files. Exits with 1 when no line of a file could be read.
+
+    Parameters
+    ----------
+    source
+        The source's name in the catalog.
+    files
+        Files in the source's format, plain or gzipped. `-` is standard input.
+    """
+    if not files:
+        raise UsageError("name at least one file, or - for standard input")
+    for path in files:
+        if str(path) != "-" and (path.is_dir() or not path.exists()):
+            raise UsageError(f"{path} is not a file")
+    project = common.open()
+    target = project.catalog.source(source)
+    total, unreadable = Receipt(), False
+    for path in files:
+        with progress(path.name, path.stat().st_size if path.is_file() else None) as advance:
+            receipt = load_file(target, path, project.events, now=time.time(), progress=advance)
+        for error in receipt.errors:
+            warn(f"{path}: {error}")
+        total.accepted += receipt.accepted
+        total.duplicates += receipt.duplicates
+        total.rejected += receipt.rejected
+        unreadable |= receipt.rejected > 0 and not receipt.accepted + receipt.duplicates
+    config = connector_of(target)
+    if unreadable and config.any_format and config.format is None:
+        warn("If this is not JSON, give the source a `format`; `prefect-triage init --from FILE` proposes one.")
+    if common.json:
+        emit({"accepted": total.accepted, "duplicates": total.duplicates, "rejected": total.rejected})
+        return int(unreadable)
+    say(f"{source}: {total.accepted:,} accepted, {counted(total.duplicates, 'duplicate')}, {total.rejected:,} rejected")
+    if total.rejected:
+        say(f"See the rejected lines with: prefect-triage rejected {source}")
+    if total.accepted and config.is_stamped_on_arrival():
+        say("The source has no `event_time_field`, so these events carry the time of this command.")
+    return int(unreadable)
+
+
+def rejected(source: str | None = None, /, *, limit: int = 50, common: Common = COMMON) -> None:
+    """Show the lines that could not be read, the latest last.
+
+    Parameters
+    ----------
+    source
+        Only this source.
+    limit
+        At most this many lines a source.
+    """
+    if limit < 1:
+        raise UsageError("--limit must be at least 1")
+    project = common.open()
+    sources = [project.catalog.source(source)] if source else project.catalog.sources
+    kept = [(each.name, line) for each in sources for line in project.events.states.rejections(each.name, limit)]
+    if common.json:
+        for name, line in kept:
+            emit({"source": name, **asdict(line)})
+    elif kept:
+        table(
+            ("SOURCE", "LINE", "REASON: TEXT"),
+            [(name, line.line, f"{line.reason}: {line.text}") for name, line in kept],
+        )
+    else:
+        say("No line was rejected.")

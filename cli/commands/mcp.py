@@ -1,0 +1,11 @@
+"""`mcp`."""
+
+from ..options import COMMON, Common, parse_time
+
+
+def mcp(*, common: Common = COMMON) -> None:
+    """Serve the tools and findings to an assistant, over MCP on standard input and output."""
+    project = common.open()
+    from ...core.server.mcp import build_server
+
+    build_server(project, parse_time).run("stdio")

@@ -1,0 +1,101 @@
+"""`replay`: what a catalog would have done with past events."""
+
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ...catalog.agents import BUILTIN
+from ...catalog.errors import UsageError
+from ...catalog.schema import Catalog
+from ...core.report.rows import Row, rows_of
+from ...core.rules import replay as virtual
+from ...core.rules.project import Project, open_project
+from ...core.rules.runs.execution import Host
+from ...core.sources.intake import load_file
+from ...core.store.database import database_url
+from ...core.store.tables.runs import Run, looking
+from ...core.text.format import clock, counted
+from ..endpoints import connect_mcp, connect_model
+from ..options import COMMON, Common, parse_pair, parse_time, resolve
+from ..output import paragraph, progress, say, warn
+from ..run_tree import print_runs
+
+
+def replay(
+    *,
+    events: Annotated[list[str], Parameter(help="SOURCE=FILE. Repeatable.", consume_multiple=True)],
+    start: Annotated[
+        str | None, Parameter(name="--from", help="Judge from this time; earlier events are history.")
+    ] = None,
+    end: Annotated[str | None, Parameter(name="--to", help="Judge windows that end by this time.")] = None,
+    model: Annotated[str | None, Parameter(help="Use this model, or `builtin`, for every agent.")] = None,
+    common: Common = COMMON,
+) -> None:
+    """Run the catalog over past events on a virtual clock, in a throwaway database, notifying no one."""
+    catalog = _with_model(common.load(), model)
+    first, last = (None if text is None else parse_time(text) for text in (start, end))
+    if first is not None and last is not None and last <= first:
+        raise UsageError("--to must be later than --from")
+    with tempfile.TemporaryDirectory(prefix="triage-replay-") as folder:
+        project = open_project(catalog, resolve, url=database_url("replay.db", Path(folder)))
+        with closing(project.db):
+            _load(project, events)
+            ticks = virtual.schedule(project, first, last)
+            host = Host(time.time, connect_model, partial(connect_mcp, folder=catalog.folder))
+            runs: list[Run] = []
+            with progress("Replaying", len(ticks)) as advance:
+                for done, played in enumerate(virtual.replay(project, ticks, host), 1):
+                    runs += played
+                    advance(done)
+            with looking(project.db) as session:
+                rows = rows_of(session, sorted(runs, key=lambda run: run.id))
+    if common.json:
+        print_runs(rows, as_json=True)
+    elif not ticks:
+        say("No window falls in that time, or every trigger is paused.")
+    else:
+        print_runs((row for row in rows if row["findings"] or row["status"] != "ok" or row["parent_id"]), as_json=False)
+        say()
+        paragraph(f"{counted(len(ticks), 'tick')} from {clock(ticks[0][0])} to {clock(ticks[-1][0])}. {_totals(rows)}")
+
+
+def _with_model(catalog: Catalog, model: str | None) -> Catalog:
+    if model is None:
+        return catalog
+    if model != BUILTIN and (lacking := [agent.name for agent in catalog.agents if not catalog.provider_of(agent)]):
+        raise UsageError(f"--model {model} needs a provider, and the catalog names none for agent {lacking[0]}")
+    return catalog.model_copy(
+        update={"agents": [agent.model_copy(update={"model": model}) for agent in catalog.agents]}
+    )
+
+
+def _load(project: Project, pairs: list[str]) -> None:
+    files = [(project.catalog.source(name), Path(file)) for name, file in (parse_pair(p, "SOURCE=FILE") for p in pairs)]
+    now = time.time()
+    for source, path in files:
+        with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
+            receipt = load_file(source, path, project.events, now=now, progress=advance)
+        if receipt.errors:
+            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
+    project.events.maintain(now)
+
+
+def _totals(rows: list[Row]) -> str:
+    woken = [row for row in rows if row["rounds"]]
+    verdicts = Counter(finding["verdict"] or "other" for row in rows for finding in row["findings"])
+    found = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) or "none"
+    calls = sum(row["rounds"] for row in woken)
+    if all(row["model"] == BUILTIN for row in woken):
+        most = sum(row["max_rounds"] + 1 for row in woken)
+        cost = f"With a model that would be {calls:,} to {most:,} calls."
+    else:
+        spent = [row["cost_usd"] for row in woken]
+        price = "an unknown price" if None in spent else f"${sum(spent):.2f}"
+        cost = f"That took {counted(calls, 'round')}, at {price}."
+    return f"Findings: {found}. Agents woke {counted(len(woken), 'time')}. {cost}"

@@ -1,0 +1,160 @@
+"""`show`: one incident, run or silence in full."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+from sqlmodel import Session, col, select
+
+from ...catalog.errors import UsageError
+from ...core.model.signal import Chart, Signal
+from ...core.report.chart_data import chart_of
+from ...core.report.incident_view import Step, latest_threads, steps_of
+from ...core.report.messages import account_of
+from ...core.report.rows import Row, card_row, run_row
+from ...core.report.wording import TROUBLE, effort, outcome, rerun_command, usual_range, window
+from ...core.rules.project import Project
+from ...core.rules.records import find_run, number_in, subject_of
+from ...core.store.tables.runs import FindingRecord, Incident, Run, Silence, looking
+from ...core.text.escaping import one_line
+from ...core.text.format import clock, counted, number
+from ...core.text.log_templates import gist
+from ...core.text.sparklines import sparkline
+from ..options import COMMON, Common
+from ..output import emit, paragraph, say
+from .findings import print_head
+from .silence import print_hidden, silence_row
+
+INDENT = "   "
+
+
+def show(
+    id: Annotated[str, Parameter(help="An incident (i3), a run (r12) or a silence (s2).")],
+    /,
+    *,
+    transcript: Annotated[bool, Parameter(help="Also what the model saw and said.")] = False,
+    common: Common = COMMON,
+) -> None:
+    """Show an incident's thread in order, one run, or what a silence hid."""
+    shows = {"i": _View.incident, "r": _View.run, "s": _View.silence}
+    if not (chosen := shows.get(id.strip()[:1].lower())):
+        raise UsageError(f"{id!r} is not an id; write i3 for an incident, r12 for a run or s2 for a silence")
+    project = common.open()
+    with looking(project.db) as session:
+        chosen(_View(project, session, transcript, common.json), id)
+
+
+@dataclass(frozen=True)
+class _View:
+    project: Project
+    session: Session
+    transcript: bool
+    as_json: bool
+
+    def incident(self, name: str) -> None:
+        threads = latest_threads(self.session, Incident.id == (number_in(name, "i") or 0))
+        if not threads:
+            raise UsageError(f"there is no incident {name!r}; `prefect-triage findings` lists them")
+        (thread,) = threads
+        if self.as_json:
+            emit(card_row(thread) | {"runs": [self._row(step) for step in thread.steps]})
+            return
+        print_head(thread)
+        for step in thread.steps:
+            if step.has_tick:
+                self._print_tick(step.run, step.signals, name_entities=False)
+            _print_title(step)
+            for finding in step.findings:
+                paragraph(thread.note(step, finding), INDENT)
+                _print_evidence(finding)
+            self._print_ending(step.run, step.notes)
+
+    def run(self, name: str) -> None:
+        (step,) = steps_of(self.session, [run := find_run(self.session, name)])
+        if self.as_json:
+            emit(self._row(step))
+            return
+        about = f" for {one_line(str(entity))}" if (entity := subject_of(run)) else ""
+        paragraph(f"{run.agent}{about}: {outcome(run)}", f"{run.name}  ")
+        children = self.session.exec(select(Run.id).where(Run.parent_id == run.id).order_by(col(Run.id)))
+        incidents = {run.incident_id, *(finding.incident_id for finding in step.findings)}
+        facts = {
+            "Woken by": run.woken_by,
+            "Rerun of": run.rerun_of and f"r{run.rerun_of}",
+            "Parent": run.parent_id and f"r{run.parent_id}",
+            "Children": ", ".join(f"r{child}" for child in children),
+            "Incident": ", ".join(f"i{each}" for each in sorted(filter(None, incidents))),
+            "Flow run": run.flow_run_id,
+        }
+        for label, value in facts.items():
+            if value:
+                paragraph(str(value), f"{INDENT}{label:<10}")
+        self._print_tick(run, Step(run, []).signals, name_entities=True)
+        _print_title(step)
+        for finding in step.findings:
+            account = account_of(Step(run, [finding]))
+            paragraph(one_line(account.title, 400), INDENT)
+            if account.next_step:
+                paragraph(account.next_step, f"{INDENT}Next: ")
+            paragraph(account.summary, INDENT)
+            _print_evidence(finding)
+        self._print_ending(run, run.results)
+
+    def silence(self, name: str) -> None:
+        if not (found := self.session.get(Silence, number_in(name, "s") or 0)):
+            raise UsageError(f"there is no silence {name!r}; `prefect-triage silence` lists them")
+        emit(silence_row(found)) if self.as_json else print_hidden(found)
+
+    def _row(self, step: Step) -> Row:
+        conversation = {"briefing": step.run.briefing, "transcript": step.run.transcript} if self.transcript else {}
+        return run_row(step.run, step.findings) | {"signals": step.run.signals} | conversation
+
+    def _print_tick(self, run: Run, signals: Sequence[Signal], *, name_entities: bool) -> None:
+        say()
+        paragraph(f"Tick: {run.trigger}, {window(run)}")
+        for signal in signals:
+            paragraph(one_line(f"{signal.entity}: {signal.text}" if name_entities else signal.text, 500), INDENT)
+            if chart := chart_of(self.project, run.trigger, signal):
+                _print_chart(chart)
+
+    def _print_ending(self, run: Run, notes: Sequence[str]) -> None:
+        if run.reason:
+            paragraph(run.reason, INDENT)
+        if run.partial_note:
+            paragraph(run.partial_note, f"{INDENT}Partial note: ")
+        if run.status in TROUBLE:
+            say(f"{INDENT}To run it again: {rerun_command(run)}")
+        for note in (*notes, effort(run)):
+            paragraph(one_line(note, 500), f"{INDENT}- ")
+        if self.transcript:
+            _print_transcript(run)
+
+
+def _print_title(step: Step) -> None:
+    say()
+    paragraph(f"{one_line(step.title, 60)} ({step.run.agent}, {step.run.name})")
+
+
+def _print_chart(chart: Chart) -> None:
+    if known := [value for value in chart.values if value is not None]:
+        say(f"{INDENT}{sparkline(chart.values)}")
+        usual = f", usually {usual_range(chart)}" if usual_range(chart) else ""
+        course = f"{number(min(known))} to {number(max(known))}{usual}"
+        paragraph(f"{one_line(chart.title)} since {clock(chart.times[0])}: {course}", INDENT)
+
+
+def _print_evidence(finding: FindingRecord) -> None:
+    if finding.evidence:
+        say(f"{INDENT}Evidence:")
+    for event in sorted(finding.evidence, key=lambda event: event["at"]):
+        paragraph(one_line(gist(event["text"]), 400), f"{INDENT}  {event['id']} {clock(event['at']).split()[2]} ")
+
+
+def _print_transcript(run: Run) -> None:
+    """Only a role starts at the margin, so event text cannot pass for a turn of the conversation."""
+    turns = run.transcript or ([{"role": "briefing", "text": run.briefing}] if run.briefing else [])
+    say(f"\nTranscript of {run.name}: {counted(len(turns), 'turn')}")
+    for turn in turns:
+        say(f"[{turn['role']}]")
+        paragraph(turn["text"], INDENT)

@@ -1,0 +1,144 @@
+"""`status`: whether the watch can see, and if not, what to do."""
+
+import time
+from dataclasses import asdict
+
+from sqlmodel import func, select
+
+from ...catalog.durations import format_duration
+from ...core.report.health import agent_health, source_health
+from ...core.report.problems import agent_problems, delivery_problems, source_problems, trigger_health, trigger_problems
+from ...core.report.rows import Row
+from ...core.report.unreviewed import unreviewed, why_waiting
+from ...core.rules.project import Project
+from ...core.rules.silences import in_force
+from ...core.store.tables.runs import Incident, looking
+from ...core.text.escaping import one_line
+from ...core.text.format import clock, counted, iso
+from ..options import COMMON, Common, parse_time
+from ..output import emit, paragraph, say, table
+
+MOST_UNREVIEWED = 10
+
+
+def status(*, common: Common = COMMON) -> int:
+    """Name whatever makes the watch blind, and how to fix it. The exit code is 1 if anything does."""
+    report = _report(common.open(), time.time())
+    emit(report) if common.json else _print(report)
+    return 0 if report["ok"] else 1
+
+
+def _report(project: Project, now: float) -> Row:
+    from ..prefect_api.health import server_health  # imports Prefect, which `status --help` does not need
+
+    server, sources = server_health(project), source_health(project, now)
+    with looking(project.db) as session:
+        triggers = trigger_health(session, project, server.paused, now)
+        agents = agent_health(session, server.project, now)
+        waiting = unreviewed(session, project)
+        open_incidents = session.exec(select(func.count()).select_from(Incident).filter_by(closed_at=None)).one()
+        silenced = [str(entity) for entity in in_force(session, now)]
+        said = {problem.kind for problem in server.problems}
+        problems = [
+            *server.problems,
+            *(problem for problem in trigger_problems(triggers) if problem.kind not in said),
+            *source_problems(sources),
+            *agent_problems(project, agents),
+            *delivery_problems(session, project, now),
+        ]
+    return {
+        "project": project.catalog.name,
+        "ok": not problems,
+        "problems": [asdict(problem) for problem in problems],
+        "api": server.api,
+        "overview": server.overview,
+        "workers": server.workers,
+        "open_incidents": open_incidents,
+        "silenced": silenced,
+        "triggers": [
+            {
+                "name": each.trigger.name,
+                "every": format_duration(each.trigger.step),
+                "last_tick": _iso(each.watermark.ticked_at if each.watermark else None),
+                "state": each.state,
+            }
+            for each in triggers
+        ],
+        "agents": [
+            {
+                "name": each.agent.name,
+                "runs": each.runs,
+                "daily_cap": each.cap,
+                "spent_usd": each.spent,
+                "budget_usd": each.agent.budget_usd,
+                "spend": each.spend,
+                "state": each.state,
+            }
+            for each in agents
+        ],
+        "sources": [
+            {
+                "name": each.source.name,
+                "accepted": each.known.accepted,
+                "rejected": each.known.rejected,
+                "last_event": _iso(each.known.last_arrival),
+                "state": each.state,
+            }
+            for each in sources
+        ],
+        "unreviewed": [
+            {"label": row.label, "key": row.key, "text": row.signal["text"], "why": why_waiting(row)} for row in waiting
+        ],
+    }
+
+
+def _iso(at: float | None) -> str | None:
+    return None if at is None else iso(at)
+
+
+def _print(report: Row) -> None:
+    verdict = f"has {counted(len(report['problems']), 'problem')}" if report["problems"] else "is watching"
+    say(f"{report['project']} {verdict}.")
+    for problem in report["problems"]:
+        say()
+        paragraph(one_line(problem["text"], 600), "  ! ")
+        paragraph(problem["fix"], "    Fix: ")
+    facts = {
+        "Server": report["api"],
+        "Workers": None if report["workers"] is None else f"{report['workers']} online",
+        "Incidents": f"{report['open_incidents']} open",
+        "Silenced": one_line(", ".join(report["silenced"]), 600),
+    }
+    say()
+    for label, value in facts.items():
+        if value:
+            paragraph(value, f"{label:<11}")
+    if report["overview"]:
+        say(f"{'Overview':<11}{report['overview']}")  # whole, so that it can be clicked
+    _print_tables(report)
+    if waiting := report["unreviewed"]:
+        say(f"\n{counted(len(waiting), 'unreviewed signal')}, worst first:")
+        for row in waiting[:MOST_UNREVIEWED]:
+            paragraph(one_line(f"{row['label']}={row['key']}: {row['text']}", 300) + f" ({row['why']})", "  - ")
+
+
+def _print_tables(report: Row) -> None:
+    def when(at: str | None) -> str:
+        return clock(parse_time(at)) if at else "never"
+
+    triggers = [(row["name"], row["every"], when(row["last_tick"]), row["state"]) for row in report["triggers"]]
+    agents = [
+        (row["name"], f"{row['runs']} of {row['daily_cap']}", row["spend"], row["state"]) for row in report["agents"]
+    ]
+    # A source's error is in full among the problems.
+    sources = [
+        (row["name"], f"{row['accepted']:,}", f"{row['rejected']:,}", row["state"].partition(": ")[0])
+        for row in report["sources"]
+    ]
+    for headers, rows in (
+        (("TRIGGER", "EVERY", "LAST TICK", "STATE"), triggers),
+        (("AGENT", "RUNS IN 24H", "SPEND", "STATE"), agents),
+        (("SOURCE", "EVENTS", "REJECTED", "STATE"), sources),
+    ):
+        say()
+        table(headers, rows)

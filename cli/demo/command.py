@@ -1,0 +1,154 @@
+"""`demo`: `up` on a generated shop, in a folder and on a server of its own."""
+
+import math
+import os
+import shlex
+import signal
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from collections.abc import Generator
+from contextlib import chdir, closing, contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+from cyclopts import Parameter
+
+from ...catalog.durations import MINUTE
+from ...catalog.errors import TriageError
+from ...core.report.rows import Row, run_rows
+from ...core.rules.project import Project
+from ...core.sources.intake import load_body
+from ...core.text.format import counted
+from ..options import Common
+from ..output import emit, paragraph, say, warn
+from ..prefect_api.connection import NO_ANALYTICS
+from .shop import HISTORY_MINUTES, shop_events
+
+if TYPE_CHECKING:
+    from ..stack.launch import Stack
+
+CHAIN_SECONDS = 300
+FEED_SECONDS = 5
+
+
+def demo(
+    *,
+    exit: Annotated[bool, Parameter(help="Stop when the chains have ended.")] = False,
+    json: Annotated[bool, Parameter(help="Print the runs, one JSON object per line, and nothing else.")] = False,
+) -> None:
+    """Watch a generated shop with a failing deploy, a crash loop and a filling disk. It needs no key."""
+    tell = warn if json else say
+    with _own_folder() as folder:
+        # These import Prefect, which must see only the demo's settings.
+        from ...tasks.publish.links import Links
+        from ..commands.up import describe
+        from ..stack.launch import running_stack
+
+        path = folder / "catalog.yaml"
+        path.write_bytes((files(str(__package__).partition(".")[0] + ".catalog") / "examples/shop.yaml").read_bytes())
+        with closing((project := Common(catalog=path).open()).db):
+            origin = float(int(time.time()))
+            tell(f"Made up two days of a shop: {counted(load_history(project, origin), 'event')}.")
+            with _shop_open(project, origin), running_stack(project.catalog, path) as stack:
+                tell(f"\n{describe(stack)}\n\nRunning each trigger once...")
+                _show(_run_chains(project, stack, origin), as_json=json)
+                if exit:
+                    return
+                home = shlex.quote(str(folder))
+                tell(f"\nWhat the agents found: {Links.absolute(project).overview()}")
+                tell(f"Sign in with {stack.password}. In another terminal, try:")
+                tell(f"  cd {home} && PREFECT_HOME=. {_program()} findings")
+                tell("The shop goes on until Ctrl-C, which removes all of it.")
+                with suppress(KeyboardInterrupt):
+                    stack.supervisor.keep_alive(math.inf)
+
+
+@contextmanager
+def _own_folder() -> Generator[Path]:
+    """No variable, profile, `.env` or `prefect.toml` of the user's applies, so their server and state are untouched."""
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "TARES_"))]:
+        del os.environ[name]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="prefect-triage-demo-") as name, chdir(name):
+        os.environ.update(NO_ANALYTICS, PREFECT_HOME=name)
+        yield Path(name)
+
+
+def _program() -> str:
+    return shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect-triage")))
+
+
+def load_history(project: Project, origin: float) -> int:
+    return _load(project, origin, origin - HISTORY_MINUTES * MINUTE, origin)
+
+
+def _load(project: Project, origin: float, start: float, end: float) -> int:
+    bodies = {name: b"\n".join(map(orjson.dumps, events)) for name, events in shop_events(origin, start, end).items()}
+    source = project.catalog.source
+    return sum(load_body(source(name), body, project.events, now=end).accepted for name, body in bodies.items() if body)
+
+
+@contextmanager
+def _shop_open(project: Project, origin: float) -> Generator[None]:
+    """Stores each event as its time comes, or a scheduled tick would find every source silent."""
+    closed = threading.Event()
+
+    def feed() -> None:
+        start = origin
+        while not closed.wait(FEED_SECONDS):
+            end = time.time()
+            _load(project, origin, start, end)
+            start = end
+
+    feeder = threading.Thread(target=feed, daemon=True)
+    feeder.start()
+    try:
+        yield
+    finally:
+        closed.set()
+        feeder.join()
+
+
+def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    from ..commands.tick import start_tick
+
+    for trigger in project.catalog.triggers:
+        start_tick(project, trigger.name, origin)
+    under_way = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING"]}}})
+    deadline = time.monotonic() + CHAIN_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            stack.supervisor.keep_alive(0.4)
+            rows = run_rows(project)
+            ended = {row["status"] for row in rows}.isdisjoint(("pending", "running"))
+            ticked = {row["trigger"] for row in rows if row["woken_by"] == "manual"}
+            if (
+                ended
+                and len(ticked) == len(project.catalog.triggers)
+                and not client.count_flow_runs(flow_run_filter=under_way)
+            ):
+                return rows
+    raise TriageError(f"the runs had not ended after {CHAIN_SECONDS}s. {stack.supervisor.last_lines(stack.worker)}")
+
+
+def _show(rows: list[Row], *, as_json: bool) -> None:
+    if as_json:
+        for row in rows:
+            emit(row)
+        sys.stdout.flush()
+        return
+    for row in rows:
+        if row["status"] != "ok":
+            say(f"\n{row['id']} {row['agent']} is {row['status']}: {row['reason']}")
+        for finding in row["findings"] if row["woken_by"] == "handoff" else ():
+            say(f"\nRoot cause of {finding['label']}={finding['key']} ({row['id']}, handed off by {row['parent_id']})")
+            for text in (finding["headline"], finding["summary"], f"Next step: {finding['next_step']}"):
+                paragraph(text, "  ")

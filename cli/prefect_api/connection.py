@@ -1,0 +1,111 @@
+"""Finds the Prefect server: the one that Prefect's settings name, or else the one that `up` started."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from ...catalog.errors import TriageError
+from ...core.settings import read_settings
+from ...core.text.masking import mask
+
+NO_ANALYTICS = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    """What `up` records about its server, in a file that only its owner can read."""
+
+    port: int
+    password: str
+    """As Prefect's sign-in page takes it: `user:password`."""
+    owner_pid: int
+    owner_started: float
+
+    @property
+    def ui(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def api(self) -> str:
+        return f"{self.ui}/api"
+
+    @property
+    def is_running(self) -> bool:
+        """Checked before the password is sent, since another program may have the port by now."""
+        try:
+            owner = psutil.Process(self.owner_pid)
+            return abs(owner.create_time() - self.owner_started) < 2 and owner.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def record(self) -> None:
+        draft = server_folder() / f"server.{os.getpid()}"
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(asdict(self)))
+        draft.replace(server_folder() / "server.json")
+
+    def select(self) -> None:
+        """Points Prefect at it, in this process and in those that it starts."""
+        os.environ.update(NO_ANALYTICS, PREFECT_API_URL=self.api, PREFECT_API_AUTH_STRING=self.password)
+        # A proxy must not see the password. Clients read the lower-case name first.
+        bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        if bypassed != "*":
+            os.environ["no_proxy"] = ",".join(filter(None, (bypassed, "127.0.0.1")))
+        from prefect.context import refresh_global_settings_context
+
+        refresh_global_settings_context()
+
+
+def server_folder() -> Path:
+    folder = read_settings().state_folder() / "server"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def recorded_server() -> LocalServer | None:
+    """The server that `up` last started, running or not."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return LocalServer(**json.loads((read_settings().state_folder() / "server" / "server.json").read_text()))
+
+
+def named_api() -> str | None:
+    """PREFECT_API_URL, wherever Prefect reads it: the environment, a profile, `.env` or `prefect.toml`."""
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
+def connect() -> str:
+    """Call it before Prefect is used. Returns the address of an API that answers and accepts us."""
+    local, named = recorded_server(), named_api()
+    if local and local.is_running and (not named or named.rstrip("/") == local.api):
+        local.select()
+    if not (url := named_api()):
+        raise TriageError("no Prefect server is running: start `prefect-triage up`, or set PREFECT_API_URL")
+    if problem := api_problem():
+        raise TriageError(f"the Prefect server at {mask(url)} {problem}")
+    return url
+
+
+def api_problem() -> str | None:
+    from prefect.client.orchestration import get_client
+    from prefect.settings import temporary_settings
+
+    try:
+        with (
+            temporary_settings({"client.max_retries": 0, "client.server_version_check_enabled": False}),
+            get_client(httpx_settings={"timeout": 20}, sync_client=True) as client,
+        ):
+            client.request("POST", "/flows/count", json={})
+    except httpx.HTTPStatusError as error:
+        if error.response.status_code in (401, 403):
+            return "refuses us; set PREFECT_API_AUTH_STRING to its password, or PREFECT_API_KEY for Prefect Cloud"
+        return f"answers {error.response.status_code}; check PREFECT_API_URL, which ends in /api"
+    except (httpx.TransportError, httpx.InvalidURL) as error:
+        return f"does not answer ({error or type(error).__name__}); start it, or correct PREFECT_API_URL"
+    return None

@@ -1,0 +1,70 @@
+"""The Prefect automation that fires when a project's ticks stop. It runs on the server, so it needs no worker."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.events import Event, Resource
+from prefect.events.actions import DoNothing, SendNotification
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+
+from ...blocks.references import read_document
+from ...catalog.compile import TAG, TICK_EVENT, trigger_resource
+from ...catalog.durations import MINUTE, format_duration
+from ...catalog.errors import UsageError
+from ...catalog.references import BlockReference
+from ...catalog.schema import Catalog
+
+DEPLOYED_EVENT = f"{TAG}.deployed"
+SLACK_SECONDS = 5 * MINUTE
+
+
+def notification_blocks(catalog: Catalog) -> list[UUID]:
+    """The catalog's `notify`, or where it has none, its agents'."""
+    named = catalog.notify or [block for agent in catalog.agents for block in agent.notify]
+    ids: list[UUID] = []
+    for reference in dict.fromkeys(block.block if isinstance(block, BlockReference) else block for block in named):
+        document = read_document(reference)
+        if document.block_schema and "notify" not in document.block_schema.capabilities:
+            raise UsageError(f"`notify` names {reference}, which is not a notification block")
+        ids.append(document.id)
+    return ids
+
+
+def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUID]) -> None:
+    name = f"{TAG}: ticks of {catalog.name} stopped"
+    existing = client.read_automations_by_name(name)
+    active = [trigger for trigger in catalog.triggers if catalog.agents_on(trigger)]
+    if not active:
+        for automation in existing:
+            client.delete_automation(automation.id)
+        return
+    patience = 2 * min(trigger.step for trigger in active) + SLACK_SECONDS
+    resources = [trigger_resource(catalog, trigger.name) for trigger in active]
+    body = (
+        f"No tick of {catalog.name} has completed for {format_duration(patience)}, so nothing is being watched. "
+        "`prefect-triage status` says why."
+    )
+    actions = [SendNotification(block_document_id=id_, subject=name, body=body) for id_ in notified]
+    automation = AutomationCore(
+        name=name,
+        description="Written by `prefect-triage deploy`. It notifies the blocks in the catalog's `notify`.",
+        enabled=all(each.enabled for each in existing),
+        tags=[TAG, catalog.name],
+        # With `after` it fires once for each outage, not again and again.
+        trigger=EventTrigger(
+            match={"prefect.resource.id": resources},
+            after={TICK_EVENT, DEPLOYED_EVENT},
+            expect={TICK_EVENT},
+            posture=Posture.Proactive,
+            within=timedelta(seconds=patience),
+        ),
+        actions=[*actions] or [DoNothing()],
+    )
+    if existing:
+        client.update_automation(existing[0].id, automation)
+    else:
+        client.create_automation(automation)
+    # Starts the clock, should no tick ever come. `emit_event` would send it at exit, with a warning on the terminal.
+    deployed = Event(event=DEPLOYED_EVENT, resource=Resource({"prefect.resource.id": resources[0]}))
+    client.request("POST", "/events", json=[deployed.model_dump(mode="json")])

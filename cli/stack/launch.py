@@ -1,0 +1,127 @@
+"""Everything that one project needs on one machine: a Prefect server, its deployments, a worker and ingest."""
+
+import os
+import socket
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from ...blocks.secrets import refuse_literal_secrets
+from ...catalog.schema import Catalog
+from ...core.settings import read_settings
+from ...flows.worker.triage_worker import RUNS_AT_ONCE
+from ..output import warn
+from ..prefect_api.connection import LocalServer, connect, named_api, recorded_server
+from .prefect_server import new_server, server_child
+from .supervisor import Child, Supervisor, choose_port, supervising
+
+DEFAULT_INGEST_PORT = 8787
+START_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Stack:
+    supervisor: Supervisor
+    worker: Child
+    ui: str
+    api: str
+    password: str | None
+    """Only of the server that `up` starts."""
+    ingest: str
+
+
+@contextmanager
+def running_stack(
+    catalog: Catalog,
+    path: Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    ui_port: int | None = None,
+    worker: str = "triage",
+    take_over: bool = False,
+) -> Generator[Stack]:
+    refuse_literal_secrets(catalog, path)
+    choose_port(port, DEFAULT_INGEST_PORT, "--port", host)  # a wrong one is refused before the slow steps
+    folder = read_settings().state_folder() / f"up-{catalog.name}"
+    with supervising(folder) as supervisor:
+        local = _local_server(supervisor, ui_port)
+        api = connect()
+        from prefect.settings import get_current_settings
+
+        _deploy(supervisor, local, catalog, path, take_over=take_over)
+        child = supervisor.start(_worker_child(catalog, worker))
+        ingest = _start_ingest(supervisor, path, host, port)
+        ui = get_current_settings().ui_url or api
+        yield Stack(supervisor, child, ui, api, local.password if local else None, ingest)
+
+
+def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | None:
+    """None when PREFECT_API_URL names another server. A second `up` shares the first one's."""
+    named, last = named_api(), recorded_server()
+    if named and not (last and named.rstrip("/") == last.api and (last.is_running or _was_given(last))):
+        return None
+    if last and last.is_running:
+        server = last
+    else:
+        warn("Starting a Prefect server...")
+        server = new_server(last.port if last and named else port)
+        supervisor.start(server_child(server))
+    supervisor.wait_until(lambda: _answers(f"{server.api}/health"), "the Prefect server", START_SECONDS)
+    return server
+
+
+def _was_given(server: LocalServer) -> bool:
+    """The shell still holds the address and the password that an earlier `up` printed."""
+    return os.environ.get("PREFECT_API_AUTH_STRING") == server.password
+
+
+def _deploy(
+    supervisor: Supervisor, local: LocalServer | None, catalog: Catalog, path: Path, *, take_over: bool
+) -> None:
+    from ...blocks.references import MissingBlock
+    from ..prefect_api.deployments import roll_out
+
+    # A file of its own: `up` neither edits the user's prefect.yaml nor deploys the user's flows.
+    output = supervisor.logs / "prefect.yaml"
+    output.unlink(missing_ok=True)
+    output.touch(mode=0o600)
+    awaited = None
+    while True:
+        try:
+            roll_out(catalog, path, output, take_over=take_over)
+            return
+        except MissingBlock as missing:
+            if local is None:
+                raise
+            # A block can be saved on the local server only while it runs.
+            if awaited != (awaited := str(missing)):
+                warn(f"Waiting: {missing}. Save it at {local.ui}/blocks (password {local.password}).")
+            supervisor.keep_alive(2)
+
+
+def _worker_child(catalog: Catalog, kind: str) -> Child:
+    """It polls the project's queue alone: another project's runs may need variables or a database that it lacks."""
+    queue = [f"--pool={catalog.work_pool}", f"--work-queue={catalog.name}"]
+    options = [*queue, "--type", kind, "--limit", str(RUNS_AT_ONCE), "--install-policy", "never"]
+    name = f"{kind}-{socket.gethostname()}-{os.getpid()}"
+    return Child("worker", ["prefect", "worker", "start", *options, "--name", name])
+
+
+def _start_ingest(supervisor: Supervisor, path: Path, host: str, asked: int | None) -> str:
+    port = choose_port(asked, DEFAULT_INGEST_PORT, "--port", host)
+    options = ["--catalog", str(path.resolve()), "--host", host, "--port", str(port)]
+    supervisor.start(Child("ingest", ["prefect_triage.cli", "serve", *options]))
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = str(httpx.URL(scheme="http", host=reachable, port=port))
+    supervisor.wait_until(lambda: _answers(f"{address}/health"), "the ingest endpoint", START_SECONDS)
+    return address
+
+
+def _answers(url: str) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(url, trust_env=False, verify=False).is_success  # plain HTTP: loading certificates is waste
+    return False

@@ -1,0 +1,94 @@
+"""How to reach a model or an MCP server, with every reference resolved. Imports no client."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from ....catalog.agents import McpServer, Price, Provider
+from ....catalog.errors import UsageError
+from ....catalog.references import Resolver
+from ...text.masking import is_secret_name
+
+_TOKEN = re.compile(r"(?=.*\d)[\w+=-]{16,}")
+
+
+@dataclass(frozen=True)
+class ModelConnection:
+    kind: Literal["anthropic", "openai"]
+    model: str
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    price: Price | None = None
+    timeout: float = 300
+    """Seconds that one attempt at a call may take."""
+    proxy: str | None = field(default=None, repr=False)
+
+    def secrets(self) -> list[str]:
+        return [self.api_key or "", *_in_url(self.base_url), *_in_url(self.proxy)]
+
+
+@dataclass(frozen=True)
+class McpConnection:
+    name: str
+    url: str | None = field(default=None, repr=False)
+    command: Sequence[str] | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
+    tools: Sequence[str] | None = None
+    """The allow-list. None: the tools marked read-only."""
+    env: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
+    folder: Path | None = None
+    """Where `command` starts."""
+
+    def secrets(self) -> list[str]:
+        arguments = [("", word.rpartition("=")[2]) for word in self.command or ()]
+        return [*_secret_values([*self.headers.items(), *self.env.items(), *arguments]), *_in_url(self.url)]
+
+
+def _secret_values(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Not every header or variable is secret, and masking `checkout` would spoil a finding about it."""
+    # A server may echo the token of `Bearer TOKEN` without its scheme.
+    last_words = ((name, value.split()[-1]) for name, value in pairs if value.strip())
+    return [word for name, word in last_words if is_secret_name(name) or _TOKEN.fullmatch(word)]
+
+
+def _in_url(url: str | None) -> list[str]:
+    try:
+        parts = urlsplit(url or "")
+    except ValueError:
+        return [url or ""]
+    password = parts.password or parts.username or ""
+    segments = [("", segment) for segment in parts.path.split("/")]
+    return [password, unquote(password), *_secret_values([*parse_qsl(parts.query), *segments])]
+
+
+def model_connection(provider: Provider, model: str, resolve: Resolver) -> ModelConnection:
+    """For a provider without `block`."""
+    assert provider.kind is not None
+    base_url, api_key = (resolve(each).strip() if each else None for each in (provider.base_url, provider.api_key))
+    if base_url == "":
+        # Falling back on the vendor's API would send events and the key to a place that the catalog never named.
+        raise UsageError(f"the `base_url` of provider {provider.name!r} is empty where this runs")
+    proxy = resolve(provider.proxy).strip() if provider.proxy else None
+    return ModelConnection(
+        provider.kind, model, base_url, api_key or None, provider.price, provider.timeout, proxy or None
+    )
+
+
+def mcp_connection(server: McpServer, resolve: Resolver, folder: Path | None = None) -> McpConnection:
+    """For a server without `block`. `folder` is the catalog's."""
+    headers = {name: resolve(value).strip() for name, value in server.headers.items()}
+    if server.auth_value:
+        headers[server.auth_header] = resolve(server.auth_value).strip()
+    try:
+        # Split first, so that a variable's value stays one argument.
+        words = shlex.split(server.command) if isinstance(server.command, str) else server.command
+    except ValueError as error:
+        raise UsageError(f"the `command` of MCP server {server.name!r} cannot be read: {error}") from None
+    command = [resolve(word) for word in words] if words else None
+    url = resolve(server.url).strip() if server.url else None
+    env = {name: resolve(value) for name, value in server.env.items()}
+    return McpConnection(server.name, url, command, headers, server.tools, env, folder)

@@ -1,0 +1,51 @@
+"""Tries a model or an MCP server for `check --live`. Each raises TriageError with what a run would fail on."""
+
+import asyncio
+
+from pydantic_ai.messages import ModelRequest
+from pydantic_ai.tools import ToolDefinition
+
+from ....catalog.prices import has_known_price
+from ...text.format import counted
+from .connections import McpConnection, ModelConnection
+from .providers.calls import Caller, open_model
+from .scrubber import Scrubber
+
+PROBE_TOKENS = 64
+
+
+class _Unmetered:
+    def refusal(self) -> None:
+        return None
+
+    def spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
+        pass
+
+
+def probe_model(model: ModelConnection) -> str:
+    """One short call that offers a tool, since a server may answer plain requests and still refuse tools."""
+
+    async def probe() -> bool:
+        tool = ToolDefinition(name="ready", description="Say that you are ready.", strict=False)
+        async with open_model(model) as client:
+            caller = Caller(model, client, _Unmetered(), Scrubber(model.secrets()), PROBE_TOKENS)
+            response = await caller.ask([ModelRequest.user_text_prompt("Call the tool `ready`.")], [tool], retry=False)
+        return bool(response.tool_calls)
+
+    answer = "answers and calls tools" if asyncio.run(probe()) else "answers, but did not call the tool it was asked to"
+    return answer if model.price or has_known_price(model.kind, model.model) else f"{answer}; its price is not known"
+
+
+def probe_mcp(server: McpConnection) -> str:
+    from .mcp import open_session
+
+    scrubber = Scrubber(server.secrets())
+
+    async def probe() -> str:
+        async with open_session(server, scrubber) as session:
+            allowed = [tool.name for tool in session.allowed]
+        text = counted(len(allowed), "tool") + (f": {', '.join(allowed)}" if allowed else "")
+        why = "not marked read-only" if server.tools is None else "not in `tools`"
+        return f"{text}; left out, {why}: {', '.join(session.left_out)}" if session.left_out else text
+
+    return scrubber.line(asyncio.run(probe()), 4000)

@@ -1,0 +1,143 @@
+"""One call to a model: admitted by the meter, retried within bounds, and paid for."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from .....catalog.errors import UsageError
+from .....catalog.prices import Tokens, cost_of
+from ....text.format import span
+from ...assignment import Meter
+from ..connections import ModelConnection
+from ..http import http_client, require_header_text, require_http
+from ..scrubber import Scrubber
+from .errors import ModelFailure, describe, is_overflow, is_passing, is_timeout, remedy, retry_after
+
+PAUSES = (1.0, 2.0, 4.0, 8.0)
+"""Seconds before each further attempt."""
+MOST_TIMEOUTS = 2
+MOST_WAIT = 120
+"""Seconds of waiting in one call, `Retry-After` included."""
+SHORTER_RESULTS = (2000, 400)
+"""The lengths that tool results are cut to, in turn, when the conversation overflows."""
+CHARACTERS_PER_TOKEN = 4
+
+
+class Refused(Exception):
+    """The meter allows no further call."""
+
+
+@asynccontextmanager
+async def open_model(connection: ModelConnection) -> AsyncGenerator[Model]:
+    if connection.base_url:
+        require_http(connection.base_url, "the provider's base_url")
+    elif not connection.api_key:
+        raise UsageError(f"the provider of model {connection.model} has neither api_key nor base_url")
+    if connection.proxy:
+        require_http(connection.proxy, "the provider's proxy")
+    # Given no key, either SDK would look for one in the environment.
+    api_key = connection.api_key or "none"
+    require_header_text(api_key, "the provider's api_key")
+    if connection.kind == "anthropic":
+        from .anthropic import build_model
+    else:
+        from .openai import build_model
+    async with http_client(connection.timeout, connection.proxy) as http:
+        yield build_model(connection.model, connection.base_url, api_key, http)
+
+
+def _shorten_results(messages: list[ModelMessage]) -> bool:
+    """Never the briefing: a signal cut from it would count as reviewed without having been seen."""
+    notice = "\n[cut to fit the context window]"
+    for length in SHORTER_RESULTS:
+        shortened = False
+        for index, message in enumerate(messages):
+            if isinstance(message, ModelRequest):
+                parts = list(message.parts)
+                for place, part in enumerate(parts):
+                    if isinstance(part, ToolReturnPart) and len(text := str(part.content)) > length + len(notice):
+                        parts[place], shortened = replace(part, content=text[:length] + notice), True
+                messages[index] = replace(message, parts=parts)
+        if shortened:
+            return True
+    return False
+
+
+def _estimate(messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition] = ()) -> int:
+    parts = [part for message in messages for part in message.parts]
+    size = sum(len(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in parts)
+    size += sum(len(f"{tool.description}{tool.parameters_json_schema}") for tool in tools)
+    return 1 + size // CHARACTERS_PER_TOKEN
+
+
+@dataclass(frozen=True)
+class Caller:
+    connection: ModelConnection
+    model: Model
+    meter: Meter
+    scrubber: Scrubber
+    max_tokens: int
+
+    async def ask(
+        self, messages: list[ModelMessage], tools: list[ToolDefinition], *, retry: bool = True
+    ) -> ModelResponse:
+        """Raises Refused or ModelFailure. May shorten the tool results in `messages`."""
+        pauses = list(PAUSES if retry else ())
+        attempts = timeouts = waited = 0
+        while True:
+            if refusal := self.meter.refusal():
+                raise Refused(refusal)
+            attempts += 1
+            outcome = await self._attempt(messages, tools)
+            if isinstance(outcome, ModelResponse):
+                self._pay(messages, tools, outcome)
+                return outcome
+            if is_overflow(outcome) and _shorten_results(messages):
+                continue
+            timeouts += is_timeout(outcome)
+            if not (is_passing(outcome) and pauses and timeouts < MOST_TIMEOUTS):
+                raise self._failure(outcome, attempts, remedy(outcome))
+            # Runs that were refused together should not all come back together.
+            pause = max(pauses.pop(0) * random.uniform(0.5, 1), retry_after(outcome))
+            if (waited := waited + pause) > MOST_WAIT:
+                raise self._failure(outcome, attempts, f"it asks to wait {span(min(pause, 1e9))}")
+            await asyncio.sleep(pause)
+
+    async def _attempt(self, messages: list[ModelMessage], tools: list[ToolDefinition]) -> ModelResponse | Exception:
+        """An error is returned, not raised, so that no traceback carries the server's own words into a log."""
+        try:
+            # The HTTP client's limit is for each read, which a server that trickles would never reach.
+            async with asyncio.timeout(self.connection.timeout):
+                return await model_request(
+                    self.model,
+                    messages,
+                    model_settings=ModelSettings(max_tokens=self.max_tokens),
+                    model_request_parameters=ModelRequestParameters(function_tools=tools),
+                    instrument=False,
+                )
+        except Exception as error:  # A reply of the wrong shape surfaces as whatever the SDK trips over.
+            return error
+
+    def _failure(self, error: Exception, attempts: int, advice: str | None) -> ModelFailure:
+        reason = f"model {self.connection.model} {self.scrubber.line(describe(error))}"
+        return ModelFailure(
+            reason + (f" ({attempts} attempts)" if attempts > 1 else "") + (f"; {advice}" if advice else "")
+        )
+
+    def _pay(self, messages: list[ModelMessage], tools: list[ToolDefinition], response: ModelResponse) -> None:
+        used = response.usage
+        counts = (used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
+        tokens = Tokens(*(max(count, 0) for count in counts))
+        if not tokens.input:
+            # A server that reports no usage must not make a budget endless.
+            tokens = Tokens(_estimate(messages, tools), tokens.output or _estimate([response]))
+        cost = cost_of(self.connection.kind, self.connection.model, tokens, self.connection.price)
+        self.meter.spend(tokens.input, tokens.output, cost)

@@ -1,0 +1,90 @@
+"""What a failed model call means: whether to try again, and what to tell the user."""
+
+import re
+from typing import Any, cast
+
+from pydantic_ai import exceptions as errors
+
+from .....catalog.errors import TriageError
+from ..http import first_cause
+
+# The wordings of llama.cpp, LM Studio, vLLM and others, which pydantic-ai does not all recognise.
+_OVERFLOW = re.compile(r"context[ _](?:size|length|window|limit)|maximum model length|too many (?:input )?tokens", re.I)
+
+
+class ModelFailure(TriageError):
+    """Its message is a run's reason, and holds no secret."""
+
+
+def _redirect(error: Exception) -> int | None:
+    """pydantic-ai has no category for one, so it is read off the SDK's error."""
+    status: int = getattr(error.__cause__, "status_code", 0)
+    return status if 300 <= status < 400 else None
+
+
+def _status(error: Exception) -> int | None:
+    return _redirect(error) or (error.status_code if isinstance(error, errors.ModelHTTPError) else None)
+
+
+def _server_message(error: errors.ModelAPIError) -> str:
+    body: Any = error.body
+    for key in ("error", "message", "detail"):
+        if isinstance(body, dict):
+            body = cast(dict[str, Any], body).get(key, body)
+    return str(body or error.message)
+
+
+def is_timeout(error: Exception) -> bool:
+    return isinstance(error, TimeoutError) or (
+        isinstance(error, errors.ModelTimeoutError) and error.phase != "connect" and _status(error) is None
+    )
+
+
+def is_overflow(error: Exception) -> bool:
+    if isinstance(error, errors.ModelContextWindowExceededError) or _status(error) == 413:
+        return True
+    return isinstance(error, errors.ModelRequestRejectedError) and bool(_OVERFLOW.search(_server_message(error)))
+
+
+def is_passing(error: Exception) -> bool:
+    """Whether the same request may well succeed later."""
+    if isinstance(error, errors.ModelRequestRejectedError | errors.ModelQuotaExceededError | errors.UserError):
+        return False
+    status = _status(error)
+    return status is None or status in (408, 409, 429) or status >= 500
+
+
+def retry_after(error: Exception) -> float:
+    return (error.retry_after or 0) if isinstance(error, errors.ModelAPIError) else 0
+
+
+def describe(error: Exception) -> str:
+    """Completes "model NAME ...". May quote the server, so it needs scrubbing."""
+    if is_timeout(error):
+        return "timed out"
+    if status := _redirect(error):
+        return f"answered HTTP {status}, a redirect, which is not followed; give the final address as base_url"
+    if isinstance(error, errors.ModelHTTPError):
+        return f"answered HTTP {error.status_code}: {_server_message(error)}"
+    if isinstance(error, errors.ModelConnectionError):
+        return (
+            f"{'could not be reached' if error.phase == 'connect' else 'dropped the connection'}: {first_cause(error)}"
+        )
+    if isinstance(error, errors.ModelRequestRejectedError | errors.UserError):
+        return f"cannot take the request: {error.message}"
+    first_line = str(error).partition("\n")[0]
+    return f"sent a reply that cannot be read: {first_line}"
+
+
+def remedy(error: Exception) -> str | None:
+    if is_overflow(error):
+        return "the conversation does not fit its context window; use a model with a larger one, or lower max_tokens"
+    if is_timeout(error):
+        return "raise the provider's timeout if the model is just slow"
+    if isinstance(error, errors.ModelAuthenticationError):
+        return "check the provider's api_key"
+    if isinstance(error, errors.ModelNotFoundError):
+        return "check the model's name and the provider's base_url"
+    if isinstance(error, errors.ModelQuotaExceededError):
+        return "the account's quota or credit is spent"
+    return None

@@ -1,0 +1,1 @@
+"""Turns series into signals, and decides when a signal is over."""

@@ -1,0 +1,78 @@
+"""The rollups behind a survey, kept from one window to the next so that only new buckets are read."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model.series import Series
+from ..store.events.store import EventStore
+from ..store.query.grid import Grid, Keep
+from ..store.query.selection import Selection
+from ..store.rollups.cells import Kind
+from .arrays import Floats, Ints
+
+T = TypeVar("T", bound=np.generic)
+_EMPTY = (0.0, np.nan, np.nan)
+_PIECE = 72
+"""Buckets of measurements read at a time: reading takes three times the memory that keeping them does."""
+_EXACT_IN_SINGLE = 2**24
+"""Past this, single precision would lose the steps of a running total."""
+
+
+class History:
+    """Of measurements, or of other kinds of series, but not of both."""
+
+    def __init__(self, events: EventStore, selection: Selection, kinds: Sequence[Kind], keep: Keep) -> None:
+        self._events, self._selection, self._kinds, self._keep = events, selection, kinds, keep
+        self._columns: dict[tuple[float, float], int] = {}
+        self._rows: dict[Series, int] = {}
+        self.series: list[Series] = []
+        """The same list for as long as no new series appears."""
+        self.count = np.zeros((0, 0), np.int32)
+        self.values: list[Floats] = [np.zeros((0, 0), np.float32)] * 3 if "number" in kinds else []
+        """The total, low and high of each measurement."""
+
+    def move_to(self, edges: list[float]) -> None:
+        buckets = list(pairwise(edges))
+        kept = np.array([self._columns.get(bucket, -1) for bucket in buckets])
+        self._columns = {bucket: column for column, bucket in enumerate(buckets)}
+        if (kept < 0).all() and not self.values:
+            grid = self._read(edges)
+            self.series, self.count, self._rows = grid.series, grid.count, {}
+            return
+        self.count, self.values = _columns(self.count, kept), [_columns(values, kept) for values in self.values]
+        borders = np.flatnonzero(np.diff(kept < 0, prepend=False, append=False))
+        for first, last in borders.reshape(-1, 2).tolist():
+            for start, end in pairwise([*range(first, last, _PIECE), last]):
+                self._place(self._read(edges[start : end + 1]), slice(start, end))
+
+    def _read(self, edges: list[float]) -> Grid:
+        return self._events.grid(self._selection, edges, self._kinds, self._keep)
+
+    def _place(self, grid: Grid, columns: slice) -> None:
+        self._rows = self._rows or {series: row for row, series in enumerate(self.series)}
+        if new := [series for series in grid.series if series not in self._rows]:
+            self._add(new)
+        rows = np.array([self._rows[series] for series in grid.series], np.intp)
+        if (grid.high > _EXACT_IN_SINGLE).any() or (grid.low < -_EXACT_IN_SINGLE).any():
+            self.values = [values.astype(float, copy=False) for values in self.values]
+        self.count[:, columns] = 0
+        self.count[rows, columns] = grid.count
+        for values, read, empty in zip(self.values, (grid.total, grid.low, grid.high), _EMPTY, strict=False):
+            values[:, columns] = empty
+            values[rows, columns] = read
+
+    def _add(self, new: list[Series]) -> None:
+        self._rows |= {series: row for row, series in enumerate(new, len(self.series))}
+        self.series, below = [*self.series, *new], ((0, len(new)), (0, 0))
+        self.count = np.pad(self.count, below)
+        for place, empty in enumerate(_EMPTY[: len(self.values)]):
+            self.values[place] = np.pad(self.values[place], below, constant_values=empty)
+
+
+def _columns(rows: NDArray[T], kept: Ints) -> NDArray[T]:
+    """Those at -1 are left to be overwritten."""
+    return rows[:, kept] if len(rows) else np.zeros((0, len(kept)), rows.dtype)

@@ -1,0 +1,55 @@
+"""The buckets that a window is judged on: a week of whole hours, then five minutes at a time up to its end."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..model.signal import Chart
+from .arrays import Floats, Ints
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+FINE = 5 * MINUTE
+DAYS = 7
+_CHART_POINTS = 48
+
+
+class Timeline:
+    """The window `[start, end)`, at most an hour long, with the history behind it."""
+
+    def __init__(self, start: float, end: float) -> None:
+        self.start, self.end = start, end
+        fine_from = (end - 90 * MINUTE) // HOUR * HOUR
+        hours = np.arange(fine_from - DAYS * DAY - 2 * HOUR, fine_from, HOUR, dtype=float)
+        self.edges: Floats = np.concatenate([hours, np.union1d(np.arange(fine_from, end, FINE), [start, end])])
+        self.starts, self.ends, self.widths = self.edges[:-1], self.edges[1:], np.diff(self.edges)
+        self.hours = len(hours)
+        """The first this many buckets are whole hours."""
+        self.window = self.bucket(start)
+        """The window's first bucket."""
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def bucket(self, at: float) -> int:
+        """The bucket that holds a time; the first one for any time before it."""
+        return max(int(self.edges.searchsorted(at, "right")) - 1, 0)
+
+    def last(self, seconds: float) -> int:
+        """The first bucket of the window, widened to at least so many seconds."""
+        return min(self.window, self.bucket(self.end - seconds))
+
+    @cached_property
+    def same_hour(self) -> Ints:
+        """For each of the past days, yesterday first, the hour at each bucket's time of day; negative if too old."""
+        hour = ((self.starts - self.edges[0]) // HOUR).astype(np.intp)
+        return hour - 24 * np.arange(1, DAYS + 1)[:, None]
+
+    def chart(self, title: str, values: Floats, since: float, low: float | None, high: float | None) -> Chart:
+        """A row of buckets from a little before `since`. NaN is a gap."""
+        known = np.flatnonzero(~np.isnan(values))
+        first = self.bucket(min(since, self.end - HOUR) - 6 * HOUR)
+        if len(known):
+            first = max(min(first, int(known[-12:][0])), int(known[0]))
+        shown = np.arange(len(self) - 1, first - 1, -1)[:: -(-(len(self) - first) // _CHART_POINTS)][::-1]
+        points: list[float] = values[shown].tolist()
+        return Chart(title, self.starts[shown].tolist(), [None if v != v else v for v in points], low, high)

@@ -1,0 +1,1 @@
+"""Works out why an entity is in trouble."""

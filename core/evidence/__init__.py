@@ -1,0 +1,1 @@
+"""Questions about stored events, for agents and for people."""

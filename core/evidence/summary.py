@@ -1,0 +1,90 @@
+"""What an agent is shown of a window: the signals first, then counts, measurements and a few lines."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...catalog.schema import Catalog
+from ...catalog.triggers import Schedule, Trigger
+from ..model.signal import Signal
+from ..store.events.store import EventStore
+from ..store.query.selection import selection_of
+from ..text.escaping import one_line
+from ..text.format import clock, counted, span
+from .summary_sections import Section, label_counts, measurements
+from .tools import timeline
+
+MOST_TOKENS = 1400
+_SIGNAL_TOKENS = 950
+_CLOSING_TOKENS = 25
+_LINES = 6
+_TOKEN = re.compile(rb"[A-Za-z]{1,6}|\d{1,3}|[\x80-\xff]{1,2}|[^ ]")
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    text: str
+    shown: list[Signal]
+
+
+def summarize(
+    events: EventStore, catalog: Catalog, trigger: Trigger, start: float, end: float, offered: Sequence[Signal]
+) -> Summary:
+    """`offered` is worst first. Those that do not fit are counted in the text and left out of `shown`."""
+    selection = selection_of(trigger)
+    grid = events.grid(selection, [2 * start - end, start, end], ("number", "events", "label"))
+    before, now = grid.count[[series.kind == "events" for series in grid.series]].sum(axis=0).tolist()
+    lines = [
+        f"Window of {span(end - start)} ending {clock(end)}, {one_line(', '.join(trigger.sources), 120)}: "
+        f"{counted(now, 'event')}, against {before:,} in the window before."
+    ]
+    signals = Section("Signals, worst first:", map(_describe, offered), len(offered), "signal", "they come again")
+    shown = _fit(signals, lines, _SIGNAL_TOKENS) if offered else 0
+    if not offered:
+        lines.append("Signals: none.")
+
+    primaries = [source.primary for source in catalog.sources if source.name in trigger.sources]
+    keys = [trigger.key_field] if trigger.key_field else [label or "source" for label in primaries] or ["source"]
+    labels = (trigger.condition.summary_by if isinstance(trigger.condition, Schedule) else []) or keys
+    examples = timeline(events, selection, start, end, _LINES).splitlines() if now else []
+    sections = [
+        *(label_counts(events, selection, grid, label, start, end) for label in dict.fromkeys(labels)),
+        measurements(grid),
+        Section(
+            "Lines, unusual ones first:", (one_line(line, 200) for line in examples), len(examples), "line", "use read"
+        ),
+    ]
+    sections = [section for section in sections if section.size]
+    room = MOST_TOKENS - sum(map(tokens_in, lines)) - _CLOSING_TOKENS
+    fitting = sections[: max(room // 90, 1)]
+    for waiting, section in zip(range(len(fitting), 0, -1), fitting, strict=True):
+        _fit(section, lines, (MOST_TOKENS - _CLOSING_TOKENS - sum(map(tokens_in, lines))) // waiting)
+    if len(fitting) < len(sections):
+        lines.append(f"Left out: {counted(len(sections) - len(fitting), 'more section')}; use stats and read.")
+    return Summary("\n".join(lines), list(offered[:shown]))
+
+
+def tokens_in(text: str) -> int:
+    """An estimate that errs high for the common tokenizers, on numbers and other scripts too."""
+    return len(_TOKEN.findall(text.encode(errors="replace"))) + 1
+
+
+def _describe(signal: Signal) -> str:
+    remark = "" if signal.alarming else " (no incident by itself)"
+    return f"- {one_line(str(signal.entity), 120)} [{signal.kind}] {one_line(signal.text, 300)}{remark}"
+
+
+def _fit(section: Section, lines: list[str], tokens: int) -> int:
+    """Adds as many of a section's rows as fit, and says how many did not."""
+    lines.append(section.title)
+    tokens -= tokens_in(section.title) + _CLOSING_TOKENS
+    added = 0
+    for row in section.rows:
+        tokens -= tokens_in(row)
+        if tokens < 0:
+            break
+        lines.append(row)
+        added += 1
+    if added < section.size:
+        lines.append(f"Left out: {counted(section.size - added, f'more {section.noun}')}; {section.advice}.")
+    return added

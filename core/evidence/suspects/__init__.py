@@ -1,0 +1,1 @@
+"""Ranks entities by how likely each is to be where a fault began."""

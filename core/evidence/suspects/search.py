@@ -1,0 +1,137 @@
+"""Gathers the clues that `suspects` ranks, from rollups and spans."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ....catalog.triggers import Filter
+from ...detect.arrays import ratio
+from ...model.series import Series
+from ...store.query.grid import CROWDED, Grid
+from ...store.query.selection import Selection
+from ...text.cause_words import dependency_named, reports_change
+from ...text.escaping import one_line
+from ...text.format import clock
+from ...text.log_templates import WILDCARD, gist
+from ..counts import latest_examples
+from ..scope import Scope
+from .calls import CallGraph
+from .counts import Tally, share_clues, silence_clues
+from .measurements import level_clues
+from .ranking import CLEAR, Clue, Suspect, rank
+from .spans import DURATION, read_spans
+
+HISTORY = 7 * DAY
+_EARLIER_WINDOWS = 40
+_EARLIER_READINGS = 120
+_READINGS_A_WINDOW = 15
+_CHANGE_REACH = 15 * MINUTE
+_MOST_CHANGES = 10
+_SPAN_LINE_END = f" took {WILDCARD}"
+
+
+class Lineup:
+    """The suspects of one window, and who calls whom."""
+
+    def __init__(self, scope: Scope, selection: Selection, by: str, start: float, end: float) -> None:
+        self._scope, self._by, self._start, self._end = scope, by, start, end
+        self._selection = replace(selection, key_field=by)
+        self._edges = [*_earlier_edges(start, end - start, _EARLIER_WINDOWS), end]
+        self.calls: set[tuple[str, str]] = set()
+        counts = scope.events.grid(self._selection, self._edges, ["events", "label", "template"], self._is_counted)
+        clues = [*self._level_clues(), *self._count_clues(counts), *self._call_clues()]
+        self.suspects: list[Suspect] = rank([*clues, *self._change_clues(counts, clues)], self.calls)
+
+    def _is_counted(self, kind: str, name: str, value: str) -> bool:
+        if kind == "label":
+            return self._scope.vocabulary.is_failure(name, value)
+        # The call graph judges spans better than their lines can.
+        return value != CROWDED and not (self._scope.traced_sources and value.endswith(_SPAN_LINE_END))
+
+    def _level_clues(self) -> Iterator[Clue]:
+        length = self._end - self._start
+        parts = int(np.clip(length // MINUTE, 1, _READINGS_A_WINDOW))
+        earlier = _earlier_edges(self._start, length / parts, _EARLIER_READINGS)
+        edges = [*earlier[:-1], *np.linspace(self._start, self._end, parts + 1).tolist()]
+        traced = self._scope.traced_sources
+        grid = self._scope.events.grid(self._selection, edges, ["number"])
+        peers: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for row, (entity, source, _, name, value) in enumerate(grid.series):
+            if entity.label == self._by and value != CROWDED and not (name == DURATION and source in traced):
+                peers[source, name, value].append(row)
+        for (_, name, value), rows in peers.items():
+            subject, gauge = self._scope.measurement(name, value)
+            keys, means = [grid.series[row].entity.key for row in rows], ratio(grid.total[rows], grid.count[rows])
+            yield from level_clues(
+                keys, one_line(subject, 100), means, len(earlier) - 1, gauge.limit or gauge.full_scale
+            )
+
+    def _count_clues(self, grid: Grid) -> Iterator[Clue]:
+        counts = grid.count.astype(np.float64)
+        rows = [(row, series) for row, series in enumerate(grid.series) if series.entity.label == self._by]
+        events = {(series.entity.key, series.source): row for row, series in rows if series.kind == "events"}
+        totals = {source: np.zeros(len(self._edges) - 1) for _, source in events}
+        for (_, source), row in events.items():
+            totals[source] += counts[row]
+        if not (counted := [(row, series) for row, series in rows if series.kind != "events"]):
+            return
+        yield from silence_clues(list(events), counts[list(events.values())], np.array([totals[s] for _, s in events]))
+
+        failing = {line: self._scope.vocabulary.looks_failing(line) for line in {s.value for _, s in counted}}
+        tallies = [_tally(series, failing[series.value]) for _, series in counted]
+        trials = counts[[events[series.entity.key, series.source] for _, series in counted]]
+        # The first bucket is days long, and nothing says how much of it was watched.
+        watched = {source: np.diff(self._edges) * np.maximum.accumulate(total > 0) for source, total in totals.items()}
+        seconds = np.array([watched[series.source] for _, series in counted])
+        keys = {key for key, _ in events}
+        for clue in share_clues(tallies, counts[[row for row, _ in counted]], trials, seconds):
+            yield clue
+            if clue.topic == "failures" and (named := dependency_named(clue.reason, keys, clue.key)):
+                self.calls.add((clue.key, named))
+                yield replace(clue, key=named, topic="named", reason=f"{clue.key} names it, with {clue.reason}")
+
+    def _call_clues(self) -> Iterator[Clue]:
+        traced = tuple(name for name in self._selection.sources if name in self._scope.traced_sources)
+        if spans := read_spans(self._scope.events, replace(self._selection, sources=traced), self._by, self._edges):
+            graph = CallGraph(spans)
+            self.calls |= graph.calls()
+            yield from graph.clues()
+
+    def _change_clues(self, grid: Grid, clues: list[Clue]) -> Iterator[Clue]:
+        """A rare change adds to the case against an entity that is in trouble. Alone it is no clue."""
+        troubled = {
+            clue.key: clue.strength for clue in sorted(clues, key=lambda c: c.strength) if clue.strength >= CLEAR
+        }
+        since = self._start - _CHANGE_REACH
+        recent = int(np.searchsorted(self._edges, since, "right")) - 1
+        changes = [
+            series
+            for series, counts in zip(grid.series, grid.count, strict=True)
+            if series.kind == "template" and series.entity.key in troubled and counts[recent:].any()
+            if counts[1:recent].sum() <= (since - self._edges[1]) / (self._end - since) / 4
+            if reports_change(series.source, series.value) and not self._scope.vocabulary.looks_failing(series.value)
+        ]
+        for entity, source, _, _, line in sorted(changes, key=lambda s: -troubled[s.entity.key])[:_MOST_CHANGES]:
+            own = Selection((source,), (*self._selection.filters, Filter(field=self._by, value=entity.key)))
+            for event in latest_examples(self._scope.events, own, {line}, since, self._end).values():
+                reason = f'changed at {clock(event.at)}: "{one_line(gist(event.text), 120)}" [{event.id}]'
+                yield Clue(entity.key, "change", troubled[entity.key], reason, spreads=True)
+
+
+def _tally(series: Series, looks_failing: bool) -> Tally:
+    if series.kind == "label":
+        return Tally(series.entity.key, one_line(f"{series.name}={series.value}", 100), True)
+    return Tally(series.entity.key, f'"{one_line(series.value)}"', looks_failing)
+
+
+def _earlier_edges(start: float, width: float, count: int) -> list[float]:
+    """One bucket for the week, then `count` of about `width` on whole minutes or hours, which rollups can answer."""
+    unit = HOUR if width >= HOUR else MINUTE
+    step = max(round(width / unit), 1) * unit
+    last = math.ceil(start / unit) * unit
+    edges = [float(last - step * back) for back in range(count, 0, -1)]
+    return [float((edges[0] - HISTORY) // HOUR * HOUR), *edges, start]

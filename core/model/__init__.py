@@ -1,0 +1,1 @@
+"""The types in which facts travel between the other folders."""

@@ -1,0 +1,76 @@
+"""What a notification or a Prefect event says about a conclusion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..model.entity import Entity
+from ..rules.records import entity_of, subject_of
+from ..text.escaping import chat
+from ..text.format import counted
+from .incident_view import Step
+from .wording import rerun_command, state_of
+
+ROOM_FOR_LINES, ROOM_FOR_NAMES = 1000, 400
+"""With the subject and links, a message stays inside Discord's limit of 2,000 characters."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """A step in three phrases, as they were written."""
+
+    entity: Entity | None
+    headline: str
+    summary: str
+    next_step: str
+
+    @property
+    def title(self) -> str:
+        """The headline, with the entity if it does not name it."""
+        named = self.entity is None or self.entity.key in self.headline
+        return self.headline if named else f"{self.entity}: {self.headline}"
+
+
+def account_of(step: Step) -> Account:
+    run = step.run
+    if step.findings:
+        finding = step.findings[0]
+        return Account(entity_of(finding), finding.headline, finding.summary, finding.next_step)
+    lines = [f"Unreviewed: {signal.entity} {signal.text}" for signal in step.signals[:3]]
+    lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []
+    next_step = rerun_command(run) if run.status == "exhausted" else f"prefect-triage show {run.name}"
+    return Account(subject_of(run), f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
+
+
+def compose(project: str, steps: Sequence[Step]) -> tuple[str, str]:
+    """The subject and body for one step, or a digest of several. Both are safe in any markup."""
+    accounts = [account_of(step) for step in steps]
+    subject, lines = _single(accounts[0]) if len(accounts) == 1 else _digest(accounts)
+    return f"[{project}] {subject}", "\n".join(lines)
+
+
+def _single(account: Account) -> tuple[str, list[str]]:
+    lines = [f"Next step: {chat(account.next_step, 400)}"] if account.next_step else []
+    lines += [chat(line, 400) for line in account.summary.splitlines() if line.strip() not in ("", account.headline)]
+    return chat(account.title, 160), _fitting(lines, ROOM_FOR_LINES)
+
+
+def _digest(accounts: Sequence[Account]) -> tuple[str, list[str]]:
+    entries = [f"- {chat(account.title, 140)}" for account in accounts]
+    for index, account in enumerate(accounts[:3]):
+        entries[index] += f" Next step: {chat(account.next_step, 140)}" if account.next_step else ""
+    lines = _fitting(entries, ROOM_FOR_LINES)
+    if rest := accounts[len(lines) :]:
+        names = _fitting([chat(str(account.entity or account.headline), 60) for account in rest], ROOM_FOR_NAMES)
+        others = f" and {counted(len(rest) - len(names), 'other')}" if len(rest) > len(names) else ""
+        lines.append(f"Also: {', '.join(names)}{others}. `prefect-triage findings` lists the incidents.")
+    return f"{counted(len(accounts), 'report')}, worst first: {chat(accounts[0].title, 120)}", lines
+
+
+def _fitting(parts: Sequence[str], room: int) -> list[str]:
+    kept: list[str] = []
+    for part in parts:
+        room -= len(part) + 2
+        if room < 0:
+            break
+        kept.append(part)
+    return kept

@@ -1,0 +1,187 @@
+"""Which notices go to which destination now, and the record of what each has been sent.
+
+A message is claimed, sent and then recorded. Only a process that dies between the last two makes it go out twice.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sqlmodel import Session, col, select
+
+from ...catalog.agents import Agent
+from ...catalog.durations import MINUTE
+from ...catalog.references import BlockReference, Reference
+from ...catalog.schema import Catalog
+from ..rules.project import Project
+from ..rules.watermarks import boundary
+from ..store.tables.outbox import Outbox
+from ..store.tables.runs import UNFINISHED, FindingRecord, Notice, Run, deciding, looking
+from .incident_view import WITHOUT_CONVERSATION, Step
+
+BURST, BURST_WINDOW = 5, 10 * MINUTE
+DIGEST_GAP = 5 * MINUTE
+CLAIM = 5 * MINUTE
+FIRST_RETRY, LONGEST_RETRY = 15, 15 * MINUTE
+MOST_IN_DIGEST = 500
+_OPEN = col(Notice.done_at).is_(None)
+
+
+@dataclass(frozen=True)
+class Destination:
+    kind: Literal["notify", "slack_webhook", "webhook_url"]
+    target: Reference
+    """The block as `type/name`, or the URL."""
+    token: Reference | None = None
+    name: str = field(default="", compare=False)
+    """Safe to show, which a URL is not."""
+
+    @property
+    def key(self) -> str:
+        return hashlib.blake2b(repr((self.kind, self.target, self.token)).encode(), digest_size=12).hexdigest()
+
+
+@dataclass(frozen=True)
+class News:
+    notice_id: int
+    step: Step
+    """Without a finding, the news is that the run did not end well."""
+    destinations: Sequence[Destination]
+
+
+@dataclass(frozen=True)
+class Message:
+    destination: Destination
+    news: Sequence[News]
+    """Worst first. More than one is a digest."""
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    destination: Destination
+    notices: int
+    error: str
+    retry_at: float
+
+
+def _own_destinations(agent: Agent) -> list[Destination]:
+    found = _blocks(agent.notify)
+    if agent.slack_webhook:
+        found.append(Destination("slack_webhook", agent.slack_webhook, name=f"the slack_webhook of {agent.name}"))
+    if agent.webhook_url:
+        name = f"the webhook_url of {agent.name}"
+        found.append(Destination("webhook_url", agent.webhook_url, agent.webhook_token, name))
+    return found
+
+
+def _blocks(named: Sequence[BlockReference | str]) -> list[Destination]:
+    names = dict.fromkeys(block if isinstance(block, str) else block.block for block in named)
+    return [Destination("notify", name, name=name) for name in names]
+
+
+def _waiting(session: Session, catalog: Catalog) -> list[News]:
+    """A run's destinations are those of the nearest agent up its chain that has any, or else the catalog's."""
+    query = select(Notice.id, Run, FindingRecord).join(Run, col(Run.id) == Notice.run_id)
+    query = query.outerjoin(FindingRecord, col(FindingRecord.id) == Notice.finding_id)
+    rows = session.exec(query.where(_OPEN).options(*WITHOUT_CONVERSATION).order_by(col(Notice.id))).all()
+    own = {agent.name: _own_destinations(agent) for agent in catalog.agents}
+    fallback = _blocks(catalog.notify)
+
+    def destinations(agent: str, parent_id: int | None) -> list[Destination]:
+        if own.get(agent) or parent_id is None or not any(own.values()):
+            return own.get(agent) or fallback
+        parent = session.exec(select(Run.agent, Run.parent_id).where(Run.id == parent_id)).first()
+        return destinations(*parent) if parent else fallback
+
+    return [
+        News(notice_id, Step(run, [finding] if finding else []), destinations(run.agent, run.parent_id))
+        for notice_id, run, finding in rows
+    ]
+
+
+def _outbox(session: Session, destination: Destination) -> Outbox:
+    return session.get(Outbox, destination.key) or Outbox(destination=destination.key)
+
+
+def _queues(session: Session, waiting: Sequence[News]) -> list[tuple[Destination, Outbox, list[News]]]:
+    """Each destination that lacks something, with what it lacks."""
+    queues: list[tuple[Destination, Outbox, list[News]]] = []
+    for destination in dict.fromkeys(each for news in waiting for each in news.destinations):
+        outbox = _outbox(session, destination)
+        delivered = set(outbox.delivered)
+        if lacking := [
+            news for news in waiting if destination in news.destinations and news.notice_id not in delivered
+        ]:
+            queues.append((destination, outbox, lacking))
+    return queues
+
+
+def claim_message(project: Project, now: float) -> Message | None:
+    """The next message to send. Its destination is the caller's until `record_send`."""
+    with looking(project.db) as session:  # most ticks have nothing to do here, and must not take the lock for it
+        if session.exec(select(Notice.id).where(_OPEN).limit(1)).first() is None:
+            return None
+        if not any(_plan(session, project.catalog, now)):
+            return None
+    with deciding(project.db) as session:
+        done, message = _plan(session, project.catalog, now)
+        _close(session, done, now)
+        if message:
+            outbox = _outbox(session, message.destination)
+            outbox.held_until = now + CLAIM
+            session.add(outbox)
+        return message
+
+
+def _plan(session: Session, catalog: Catalog, now: float) -> tuple[set[int], Message | None]:
+    """The notices that need no more sending, and the message that is due."""
+    waiting = _waiting(session, catalog)
+    oldest = now - catalog.retention.events
+    queues = _queues(session, [news for news in waiting if (news.step.run.finished_at or now) > oldest])
+    done = {news.notice_id for news in waiting} - {news.notice_id for _, _, lacking in queues for news in lacking}
+    # One that keeps failing goes last, so that it delays no other.
+    for destination, outbox, lacking in sorted(queues, key=lambda queue: queue[1].failures):
+        if outbox.held_until <= now and (count := _may_send(session, catalog, outbox, now)):
+            return done, Message(destination, sorted(lacking, key=lambda news: -news.step.severity)[:count])
+    return done, None
+
+
+def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) -> int:
+    """How many notices the next message may hold: one, a digest's worth, or none yet."""
+    recent = [at for at in outbox.sent_at if at > now - BURST_WINDOW]
+    if len(recent) < BURST - 1:
+        return 1
+    if len(recent) < BURST or now >= recent[-1] + DIGEST_GAP:
+        return MOST_IN_DIGEST
+    # Only runs send, so a digest may wait only if a run is coming in time.
+    ticks = [boundary(trigger, now) + trigger.step for trigger in catalog.triggers if catalog.agents_on(trigger)]
+    if any(tick <= now + DIGEST_GAP for tick in ticks):
+        return 0
+    return 0 if session.exec(select(Run.id).where(col(Run.status).in_(UNFINISHED))).first() else MOST_IN_DIGEST
+
+
+def _close(session: Session, done: set[int], now: float) -> None:
+    for notice_id in done:
+        session.get_one(Notice, notice_id).done_at = now
+    for outbox in session.exec(select(Outbox)):
+        outbox.delivered = [notice_id for notice_id in outbox.delivered if notice_id not in done]
+
+
+def record_send(project: Project, message: Message, now: float, error: str | None, retry_after: float = 0.0) -> None:
+    with deciding(project.db) as session:
+        outbox = session.get_one(Outbox, message.destination.key)
+        outbox.error = error
+        if error:
+            outbox.held_until = now + min(max(FIRST_RETRY * 2 ** min(outbox.failures, 10), retry_after), LONGEST_RETRY)
+            outbox.failures += 1
+        else:
+            outbox.held_until, outbox.failures = 0.0, 0
+            outbox.sent_at = [*outbox.sent_at[1 - BURST :], now]
+            outbox.delivered = [*outbox.delivered, *(news.notice_id for news in message.news)]
+
+
+def undelivered(session: Session, catalog: Catalog) -> list[Undelivered]:
+    """The destinations whose last send failed."""
+    queues = _queues(session, _waiting(session, catalog))
+    return [Undelivered(to, len(lacking), box.error, box.held_until) for to, box, lacking in queues if box.error]

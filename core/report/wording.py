@@ -1,0 +1,72 @@
+"""The phrases for runs and incidents that the terminal, the cards and the notifications share."""
+
+from ...catalog.agents import BUILTIN, MOST_ROUNDS
+from ..model.signal import Chart
+from ..rules.records import subject_of
+from ..store.tables.runs import Incident, Run
+from ..text.format import clock, number, span
+
+TROUBLE = ("capped", "exhausted", "failed")
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unpriced"
+    return f"${cost:,.2f}" if cost >= 0.1 else f"${cost:.4f}" if cost else "$0"
+
+
+def took(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 9.95 else span(seconds)
+
+
+def outcome(run: Run) -> str:
+    """One word: the outcome of a run that ended well, otherwise its status."""
+    return run.outcome or run.status if run.status == "ok" else run.status
+
+
+def effort(run: Run) -> str:
+    """Who concluded, and what it took."""
+    if not run.rounds:
+        return "the agent was not woken" if run.finished_at else "not finished"
+    who = "built-in analyst" if run.model == BUILTIN else run.model or "no model"
+    tokens = [f"{total:,} tokens"] if (total := run.input_tokens + run.output_tokens) else []
+    return ", ".join(
+        [who, f"{run.rounds}/{run.max_rounds} rounds", *tokens, dollars(run.cost_usd), took(run.duration_s)]
+    )
+
+
+def window(run: Run) -> str:
+    """`Mar 03 10:10 to 10:20 UTC`."""
+    start, end = clock(run.start).removesuffix(" UTC"), clock(run.at)
+    return f"{start} to {end.removeprefix(start[:-5])}"
+
+
+def state_of(run: Run) -> str:
+    """What became of a run that has no conclusion."""
+    about = f" for {entity}" if (entity := subject_of(run)) else ""
+    verbs = {
+        "pending": "is waiting to start",
+        "running": "is running",
+        "capped": "was capped",
+        "exhausted": "is exhausted",
+    }
+    return f"{run.agent} {verbs.get(run.status, run.status)}{about}"
+
+
+def rerun_command(run: Run) -> str:
+    """An exhausted run gets twice the rounds."""
+    more = f" --max-rounds {min(2 * run.max_rounds, MOST_ROUNDS)}" if run.status == "exhausted" else ""
+    return f"prefect-triage rerun {run.name}{more}"
+
+
+def lifetime(incident: Incident) -> str:
+    if incident.closed_at is None:
+        return f"Open since {clock(incident.opened_at)}"
+    return f"Closed {clock(incident.closed_at)}, after {span(incident.closed_at - incident.opened_at)}"
+
+
+def usual_range(chart: Chart) -> str:
+    """`3 to 7`, `0`, or nothing where the signal has no history."""
+    return " to ".join(
+        dict.fromkeys(number(bound) for bound in (chart.usual_low, chart.usual_high) if bound is not None)
+    )

@@ -1,0 +1,55 @@
+"""Between the values that agents and detectors use and the rows that keep them."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from sqlmodel import Session
+
+from ...catalog.errors import UsageError
+from ..model.entity import Entity
+from ..model.finding import Finding
+from ..model.signal import Chart, Signal
+from ..store.tables.runs import FindingRecord, Incident, Run, Silence, TrackedSignal
+
+
+def dump_signal(signal: Signal) -> dict[str, Any]:
+    return asdict(signal) | {"entity": list(signal.entity)}
+
+
+def load_signal(stored: dict[str, Any]) -> Signal:
+    chart = Chart(**stored["chart"]) if stored["chart"] else None
+    fields: dict[str, Any] = stored | {"entity": Entity(*stored["entity"]), "chart": chart}
+    return Signal(**fields)
+
+
+def load_signals(stored: Iterable[dict[str, Any]]) -> list[Signal]:
+    return [load_signal(entry) for entry in stored]
+
+
+def load_finding(record: FindingRecord) -> Finding:
+    cited = [event["id"] for event in record.evidence]
+    return Finding(record.label, record.key, record.summary, record.verdict, record.headline, record.next_step, cited)
+
+
+def entity_of(row: FindingRecord | Incident | Silence | TrackedSignal) -> Entity:
+    return Entity(row.label, row.key)
+
+
+def subject_of(run: Run) -> Entity | None:
+    """The entity that a run is for; a schedule's tick is for none."""
+    return Entity(run.label, run.key) if run.label is not None and run.key is not None else None
+
+
+def number_in(name: str, prefix: str) -> int | None:
+    """12 from `r12`."""
+    digits = name.strip().lower().removeprefix(prefix)
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 10 else None
+
+
+def find_run(session: Session, name: str) -> Run:
+    number = number_in(name, "r")
+    run = session.get(Run, number) if number else None
+    if run is None:
+        raise UsageError(f"there is no run {name!r}; `prefect-triage runs` lists them")
+    return run

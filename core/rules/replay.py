@@ -1,0 +1,67 @@
+"""Runs a catalog over stored events on a virtual clock, through the same rules as the live flows."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...catalog.errors import UsageError
+from ...catalog.sources import FINDINGS
+from ...catalog.triggers import Schedule, Trigger
+from ..store.tables.runs import Run
+from ..text.format import iso
+from .admission import DEEPEST
+from .project import Project
+from .runs.execution import Host, execute
+from .sightings import Lookout
+from .tick import Tick, judge
+from .watermarks import boundary
+
+MOST_TICKS = 1_000_000
+
+
+def schedule(project: Project, start: float | None, end: float | None) -> list[tuple[float, Trigger]]:
+    """Every tick from the window of the first event, or of `start`, to that of the last event, or to `end`."""
+    catalog = project.catalog
+    extent = project.events.extent([source.name for source in catalog.sources])
+    if extent is None:
+        raise UsageError("there are no events to replay")
+    first = extent[0] if start is None else start
+    triggers = [trigger for trigger in catalog.triggers if catalog.agents_on(trigger)]
+    last = {trigger.name: boundary(trigger, extent[1]) + trigger.step for trigger in triggers}
+    final = max(last.values(), default=0)
+    for trigger in triggers:
+        if (
+            FINDINGS in trigger.sources
+        ):  # the last tick's findings come after the last event, and may wake further agents
+            last[trigger.name] = boundary(trigger, final) + trigger.step * (
+                1 if isinstance(trigger.condition, Schedule) else DEEPEST
+            )
+    ends = [
+        range(int(boundary(t, first)) + t.step, int(last[t.name] if end is None else end) + 1, t.step) for t in triggers
+    ]
+    if sum(map(len, ends)) > MOST_TICKS:
+        raise UsageError(
+            f"the events run from {iso(extent[0])} to {iso(extent[1])}, which is over the limit of {MOST_TICKS:,} "
+            "ticks; narrow it with --from and --to"
+        )
+    merged = heapq.merge(*([(at, position) for at in times] for position, times in enumerate(ends)))
+    return [(float(at), triggers[position]) for at, position in merged]
+
+
+def play(lookout: Lookout, tick: Tick, host: Host) -> list[Run]:
+    """One tick and every run that follows from it, all at the tick's own time."""
+    runs = {run.id: run for run in judge(lookout, tick).runs}
+    waiting = deque(runs.values())
+    while waiting:
+        run = waiting.popleft()
+        if run.status == "pending" and (ended := execute(lookout.project, run.id, run.attempt, host)):
+            runs |= {later.id: later for later in (ended.run, *ended.handoffs)}
+            waiting += ended.handoffs
+    return list(runs.values())
+
+
+def replay(project: Project, ticks: list[tuple[float, Trigger]], host: Host) -> Iterator[list[Run]]:
+    lookout = Lookout(project, still=True)
+    for at, trigger in ticks:
+        yield play(lookout, Tick(trigger, until=at, now=at), replace(host, clock=lambda at=at: at))

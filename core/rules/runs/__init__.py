@@ -1,0 +1,1 @@
+"""One run of an agent, from its briefing to its conclusion."""

@@ -1,0 +1,105 @@
+"""What each kind of run is handed."""
+
+from typing import Literal
+
+from sqlmodel import Session, col, select
+
+from ....catalog.triggers import Filter, Trigger
+from ...agents.assignment import Assignment, EarlierFinding
+from ...evidence.summary import summarize
+from ...evidence.tools import timeline
+from ...store.query.selection import Selection
+from ...store.tables.runs import FindingRecord, Run, deciding, looking
+from ...text.format import clock
+from ..project import Project
+from ..records import load_finding, load_signals, subject_of
+from ..signal_state import tracked_by_id
+
+TIMELINE_LINES = 40
+EARLIER_FINDINGS = 5
+
+
+def brief(project: Project, run: Run, now: float) -> Assignment:
+    catalog = project.catalog
+    # A handoff needs no trigger, so it outlives the renaming of the one that started its chain.
+    sources = next((t.sources for t in catalog.triggers if t.name == run.trigger), [s.name for s in catalog.sources])
+    with looking(project.db) as session:
+        handed = session.get(FindingRecord, run.handed_id) if run.handed_id else None
+    kind: Literal["schedule", "condition", "handoff"] = "handoff" if handed else "condition" if run.key else "schedule"
+    if run.briefing is None:
+        if handed:
+            text, kept = _handed_text(handed), None
+        elif kind == "schedule":
+            text, kept = _summary_text(project, catalog.trigger(run.trigger), run)
+        else:
+            text, kept = _timeline_text(project, catalog.trigger(run.trigger), run), None
+        run = _keep_input(project, run, text, kept, now)
+    with looking(project.db) as session:
+        earlier = _earlier_findings(session, run)
+    return Assignment(
+        agent=catalog.agent(run.agent),
+        kind=kind,
+        start=run.start,
+        at=run.at,
+        key_label=run.label or catalog.key_label(catalog.trigger(run.trigger)),
+        sources=sources,
+        entity=subject_of(run),
+        briefing=run.briefing or "",
+        signals=load_signals(run.signals),
+        handed=load_finding(handed) if handed else None,
+        earlier=earlier,
+        max_rounds=run.max_rounds,
+        now=run.horizon or now,
+    )
+
+
+def _summary_text(project: Project, trigger: Trigger, run: Run) -> tuple[str, int]:
+    """The summary, and how many of the run's signals fit in it."""
+    summary = summarize(project.events, project.catalog, trigger, run.start, run.at, load_signals(run.signals))
+    notes = "".join(f"\nNote: {note}" for note in run.results[:5])
+    return summary.text + notes, len(summary.shown)
+
+
+def _timeline_text(project: Project, trigger: Trigger, run: Run) -> str:
+    # The trigger's filters chose the alarm; the context is everything about the entity.
+    selection = Selection(tuple(trigger.sources), (Filter(field=str(run.label), value=str(run.key)),))
+    start = min(run.start, run.at - trigger.emit.context_window)
+    crossed = "\n".join(f"- {signal['text']}" for signal in run.signals[:10])
+    lines = timeline(project.events, selection, start, run.at, TIMELINE_LINES)
+    opening = f"Trigger {trigger.name} fired for {subject_of(run)} at {clock(run.at)}:"
+    return f"{opening}\n{crossed}\n\nIts timeline since {clock(start)}:\n{lines}"
+
+
+def _handed_text(finding: FindingRecord) -> str:
+    lines = [f"{finding.agent} found ({finding.verdict}) for {finding.label}={finding.key} at {clock(finding.at)}:"]
+    lines += dict.fromkeys(filter(None, (finding.headline, finding.summary)))
+    lines += [f"Next step: {finding.next_step}"] if finding.next_step else []
+    lines += [f"Signal: {signal['text']}" for signal in finding.signals[:10] if signal["text"] not in finding.summary]
+    lines += [f"Evidence: {', '.join(event['id'] for event in finding.evidence)}"] if finding.evidence else []
+    return "\n".join(lines)
+
+
+def _keep_input(project: Project, claimed: Run, text: str, kept: int | None, now: float) -> Run:
+    """Stores the input for any later attempt, and frees the signals that the agent will not be shown."""
+    with deciding(project.db) as session:
+        run = session.get_one(Run, claimed.id)
+        if run.briefing is not None:
+            return run
+        run.briefing, run.horizon = text, run.horizon or max(now, run.at)
+        if kept is not None:
+            for row in tracked_by_id(session, run.tracked_ids[kept:]):
+                if row.run_id == run.id:
+                    row.run_id = None
+            run.signals, run.tracked_ids = run.signals[:kept], run.tracked_ids[:kept]
+        return run
+
+
+def _earlier_findings(session: Session, run: Run) -> list[EarlierFinding]:
+    """On its entity; for a tick, on the entities of its signals, or else the agent's own latest."""
+    keys = {run.key} if run.key else {signal["entity"][1] for signal in run.signals}
+    about = col(FindingRecord.key).in_(keys) if keys else FindingRecord.agent == run.agent
+    first_run = run.rerun_of or run.id
+    query = select(FindingRecord).where(about, FindingRecord.run_id < first_run, FindingRecord.at <= run.at)
+    found = session.exec(query.order_by(col(FindingRecord.id).desc()).limit(EARLIER_FINDINGS + 1))
+    records = [record for record in found if record.id != run.handed_id][:EARLIER_FINDINGS]
+    return [EarlierFinding(record.at, record.agent, load_finding(record)) for record in reversed(records)]

@@ -1,0 +1,60 @@
+"""The built-in `findings` source, and the chains that run through it."""
+
+from sqlmodel import Session, col, select
+
+from ....catalog.sources import FINDINGS
+from ....catalog.triggers import Trigger
+from ...model.event import Batch
+from ...store.query.selection import Selection
+from ...store.tables.runs import FindingRecord, Run, deciding, looking
+from ..project import Project
+from ..records import subject_of
+
+
+def post_findings(project: Project, now: float) -> None:
+    """Puts new findings on their entities' timelines. Their ids make it safe to repeat after a crash."""
+    with looking(project.db) as session:
+        waiting = session.exec(select(FindingRecord).filter_by(on_timeline=False).order_by(col(FindingRecord.id))).all()
+    if not waiting:
+        return
+    for finding in waiting:
+        labels = {
+            "verdict": finding.verdict and finding.verdict.lower(),
+            "agent": finding.agent,
+            finding.label: finding.key,
+        }
+        batch = Batch(
+            times=[now],  # not its window's end, which a catch-up would put where no trigger looks any more
+            texts=[finding.headline],
+            labels={name: [value] for name, value in labels.items()},
+            details={"run": [str(finding.run_id)]},
+            ids=[str(finding.id)],
+        )
+        project.events.append(FINDINGS, batch, now=now, primary=finding.label)
+    with deciding(project.db) as session:
+        for finding in waiting:
+            session.get_one(FindingRecord, finding.id).on_timeline = True
+
+
+def inherit_from_findings(session: Session, project: Project, trigger: Trigger, run: Run) -> None:
+    """A run that findings woke continues their chain, so that loops through `findings` stop at the depth limit."""
+    entity = subject_of(run)
+    if entity is None and trigger.sources != [FINDINGS]:
+        return
+    selection = Selection((FINDINGS,), tuple(trigger.filters), trigger.key_field)
+    authors = [
+        (own == entity, int(author))
+        for frame in project.events.scan(selection, run.start, run.at)
+        for own, author in zip(frame.entities(), frame.detail("run"), strict=True)
+        if author and (own == entity or trigger.sources == [FINDINGS])
+    ]
+    if not authors:
+        return
+    if entity is None:
+        # A schedule reads many chains at once; any fresh one is reason enough to run.
+        shallowest = select(Run).where(col(Run.id).in_([author for _, author in authors[-1000:]]))
+        parent = session.exec(shallowest.order_by(col(Run.depth))).first()
+    else:
+        parent = session.get(Run, max(authors)[1])
+    if parent:
+        run.parent_id, run.depth = parent.id, parent.depth + 1

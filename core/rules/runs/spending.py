@@ -1,0 +1,38 @@
+"""Counts what a run spends, call by call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ....catalog.agents import Agent
+from ....catalog.durations import DAY
+from ...store.database import Database
+from ...store.tables.runs import Run, Spend, deciding, looking
+from ..admission import spent_budget
+
+
+@dataclass(frozen=True)
+class RunMeter:
+    """Each call is committed as it ends, so concurrent runs overshoot a budget by at most one call each."""
+
+    db: Database
+    agent: Agent
+    run_id: int
+    clock: Callable[[], float]
+
+    def refusal(self) -> str | None:
+        if self.agent.budget_usd is None:
+            return None
+        with looking(self.db) as session:
+            return spent_budget(session, self.agent, self.clock())
+
+    def spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
+        with deciding(self.db) as session:
+            run = session.get_one(Run, self.run_id)
+            run.input_tokens += input_tokens
+            run.output_tokens += output_tokens
+            run.rounds = max(run.rounds, 1)  # it counts toward the daily cap even if its process now dies
+            run.cost_usd = None if cost_usd is None or run.cost_usd is None else run.cost_usd + cost_usd
+            day = int(self.clock() // DAY)
+            total = session.get(Spend, (self.agent.name, day)) or Spend(agent=self.agent.name, day=day)
+            total.cost_usd += cost_usd or 0.0
+            session.add(total)

@@ -1,0 +1,80 @@
+"""One tick of one trigger, up to the point where agents start.
+
+Signals are found first; then one transaction moves the watermark, tracks them, closes what has recovered and stores the
+runs. A process that dies before it has judged nothing, and one that dies after it leaves runs for the next tick.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...catalog.triggers import Trigger
+from ..sources.pull import is_pulled
+from ..store.tables.runs import Run, deciding
+from .incidents import close_recovered
+from .sightings import Lookout
+from .signal_state import Tracker
+from .wake import Offer
+from .watermarks import Due, advance, windows_due
+
+
+@dataclass(frozen=True)
+class Tick:
+    trigger: Trigger
+    until: float
+    now: float
+    manual: bool = False
+    """Judges the one window that ends at `until`, and leaves the watermark alone."""
+    pinned: bool = False
+    """The whole chain sees nothing after `until`."""
+    unreachable: Mapping[str, str] = field(default_factory=dict[str, str])
+    flow_run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Judged:
+    runs: list[Run]
+    """The pending ones are the caller's to execute."""
+    windows: int = 0
+    skipped: str | None = None
+    """Why no window was judged."""
+
+
+def judge(lookout: Lookout, tick: Tick) -> Judged:
+    project, trigger = lookout.project, tick.trigger
+    agents = project.catalog.agents_on(trigger)
+    if not agents:
+        return Judged([], skipped=f"trigger {trigger.name} is paused or has no enabled agent")
+    pulled = [source.name for source in project.catalog.sources if is_pulled(source)]
+    due = Due([], [tick.until]) if tick.manual else windows_due(project, trigger, tick.until, pulled)
+    overtaken = Judged([], skipped="another tick has judged this window")
+    if not due.fresh:
+        return overtaken
+    ends = [*due.again, *due.fresh]
+    seen = [
+        list(lookout.sightings(trigger, agent, ends, tick.unreachable, tick.now, due.resumed_at)) for agent in agents
+    ]
+
+    at = due.fresh[-1]
+    with deciding(project.db) as session:
+        judged_to = at - trigger.step if tick.manual else advance(session, trigger, due, tick.now)
+        if judged_to is None:
+            return overtaken
+        trackers = [Tracker(session, trigger, agent) for agent in agents]
+        for tracker, sightings in zip(trackers, seen, strict=True):
+            for end, signal in sightings:
+                tracker.sight(signal, end, again=end <= judged_to)
+            tracker.sweep(at, tick.unreachable)
+        close_recovered(session, project.catalog, at)
+
+        windows = sum(end > judged_to for end in due.fresh)
+        start, late = at - windows * trigger.step, [end for end in ends if end <= judged_to]
+        notes = [f"source {source} could not be reached: {error}" for source, error in tick.unreachable.items()]
+        notes += [f"caught up on {windows} windows"] if windows > 1 else []
+        shared = {"trigger": trigger.name, "flow_run_id": tick.flow_run_id, "pinned": tick.pinned, "results": notes}
+        shared |= {"horizon": at if tick.pinned else None} | ({"woken_by": "manual"} if tick.manual else {})
+        runs = [
+            run
+            for agent, tracker in zip(agents, trackers, strict=True)
+            for run in Offer(session, project, trigger, agent, at, tick.now, shared).make(tracker.rows, start, late)
+        ]
+    return Judged(runs, windows)

@@ -1,0 +1,116 @@
+"""Which windows of a trigger are still to be judged."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlmodel import Session, select
+
+from ...catalog.durations import HOUR, MINUTE
+from ...catalog.schema import Catalog
+from ...catalog.triggers import Schedule, Trigger
+from ..store.tables.runs import TrackedSignal, Watermark, deciding, looking
+from .project import Project
+
+LATEST_ARRIVAL = HOUR
+
+
+@dataclass(frozen=True)
+class Due:
+    """Window ends, oldest first."""
+
+    again: list[float]
+    """Judged before, and events have arrived for them since."""
+    fresh: list[float]
+    arrival_mark: int = 0
+    resumed_at: float = 0
+    """Nothing before it is judged: the trigger was paused."""
+
+
+def window_length(trigger: Trigger) -> int:
+    return trigger.condition.every if isinstance(trigger.condition, Schedule) else max(trigger.condition.window, MINUTE)
+
+
+def boundary(trigger: Trigger, at: float) -> float:
+    """The end of the last whole window at `at`."""
+    return at // trigger.step * trigger.step
+
+
+def start_watching(project: Project, now: float) -> None:
+    """Called on deploy. New and unpaused triggers start from now; the others keep their backlog."""
+    catalog, mark = project.catalog, project.events.mark()
+    active = {trigger.name: trigger for trigger in catalog.triggers if catalog.agents_on(trigger)}
+    with deciding(project.db) as session:
+        for watermark in session.exec(select(Watermark)).all():
+            if watermark.trigger not in active:
+                watermark.paused = True
+        for trigger in active.values():
+            watermark = session.get(Watermark, trigger.name)
+            if watermark is None or watermark.paused:
+                watermark = _start_from(session, trigger, now, mark)
+            watermark.deployed_at = now
+            _adopt_signals(session, catalog, trigger)
+
+
+def _adopt_signals(session: Session, catalog: Catalog, trigger: Trigger) -> None:
+    """An agent that was renamed or replaced leaves its signals, reviewed or not, to a newcomer on the trigger."""
+    rows = session.exec(select(TrackedSignal).filter_by(trigger=trigger.name)).all()
+    staying = {agent.name for agent in catalog.agents if agent.trigger == trigger.name}
+    newcomers = [agent for agent in catalog.agents_on(trigger) if all(row.agent != agent.name for row in rows)]
+    for row in rows:
+        if newcomers and row.agent not in staying:
+            row.agent = newcomers[0].name
+
+
+def skip_pause(project: Project, trigger: Trigger, resumed_at: float) -> None:
+    """The trigger was paused outside the catalog until `resumed_at`."""
+    mark = project.events.mark()
+    with deciding(project.db) as session:
+        _start_from(session, trigger, resumed_at, mark)
+
+
+def _start_from(session: Session, trigger: Trigger, at: float, mark: int) -> Watermark:
+    known = session.get(Watermark, trigger.name)
+    watermark = known or Watermark(trigger=trigger.name)
+    watermark.resumed_at = at if known else 0
+    watermark.watched_from = watermark.judged_to = max(boundary(trigger, at), watermark.judged_to)
+    watermark.arrival_mark, watermark.paused = mark, False
+    session.add(watermark)
+    return watermark
+
+
+def watermark_of(project: Project, trigger: Trigger) -> Watermark | None:
+    with looking(project.db) as session:
+        return session.get(Watermark, trigger.name)
+
+
+def windows_due(project: Project, trigger: Trigger, until: float, pulled: Collection[str]) -> Due:
+    """`pulled` sources catch up from a cursor, so their events count however late they are."""
+    mark, last = project.events.mark(), boundary(trigger, until)
+    watermark = watermark_of(project, trigger)
+    if watermark is None or watermark.paused:
+        return Due([], [last], mark)
+    first = int(boundary(trigger, watermark.judged_to)) + trigger.step
+    fresh = [float(end) for end in range(first, int(last) + 1, trigger.step)]
+    if not fresh or mark == watermark.arrival_mark:
+        return Due([], fresh, mark, watermark.resumed_at)
+
+    again: set[float] = set()
+    for source, minutes in project.events.minutes_changed(trigger.sources, watermark.arrival_mark).items():
+        oldest = 0 if source in pulled else watermark.judged_to - LATEST_ARRIVAL
+        for minute in minutes:
+            if max(oldest, watermark.watched_from) <= minute < watermark.judged_to:
+                newest = min(minute + MINUTE - 1 + window_length(trigger), watermark.judged_to)
+                again.update(range(int(boundary(trigger, minute)) + trigger.step, int(newest) + 1, trigger.step))
+    return Due(sorted(again), fresh, mark, watermark.resumed_at)
+
+
+def advance(session: Session, trigger: Trigger, due: Due, now: float) -> float | None:
+    """Moves the watermark and returns where it stood, or None if another tick has judged these windows meanwhile."""
+    watermark = session.get(Watermark, trigger.name)
+    if watermark is None or watermark.paused:
+        watermark = _start_from(session, trigger, due.fresh[0] - trigger.step, due.arrival_mark)
+    before = watermark.judged_to
+    if before >= due.fresh[-1]:
+        return None
+    watermark.judged_to, watermark.arrival_mark, watermark.ticked_at = due.fresh[-1], due.arrival_mark, now
+    return before

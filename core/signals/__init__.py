@@ -1,1 +1,0 @@
-"""Pure functions: detectors and suspect ranking."""

@@ -1,0 +1,1 @@
+"""Reads files: in lines, again after they grow, and across rotation."""

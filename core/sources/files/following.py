@@ -1,0 +1,176 @@
+"""Keeping one's place in files that grow, rotate and are truncated.
+
+A place is known by the bytes that were read, not by a name: rotation renames, copies and compresses a file,
+and a file system gives a deleted file's inode to the next one.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from zlib import crc32
+
+from ....catalog.durations import DAY, MINUTE
+from ....catalog.errors import SourceError
+from ..connector import Record
+from ..formats.json_lines import parse_json
+from ..limits import LINE_BYTES, MB
+from .lines import GZIP_ERRORS, unzipped
+
+_BLOCK = 4 * MB
+_SAMPLE = 1024
+_ABANDONED_S = 5 * MINUTE
+"""A last line without its newline is taken as it is once the file has been quiet this long."""
+_ROTATED = re.compile(r"(?:[._-]\d[\d._T-]*|\.old)(?:\.gz)?$")
+
+
+@dataclass
+class Place:
+    inode: int
+    offset: int = 0
+    lines: int = 0
+    head: tuple[int, int] = (0, 0)
+    """The length and checksum of the first bytes read."""
+    tail: tuple[int, int] = (0, 0)
+    """The same of the last."""
+    done: tuple[int, float] | None = None
+    """The file's size and time when it had been read to its end."""
+    state: Record = field(default_factory=Record)
+    missing_since: float | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    lines: list[bytes]
+    """With their line ends."""
+    has_more: bool
+
+
+class Followed:
+    def __init__(self, path: Path, *, matches: bool) -> None:
+        status = path.stat()
+        self.path, self.matches, self.modified = path, matches, status.st_mtime
+        self.name = _ROTATED.sub("", path.name)
+        self.signature, self.place = (status.st_size, status.st_mtime), Place(status.st_ino)
+        self._skipped = 0
+
+    def holds(self, place: Place, *, only_head: bool = False) -> bool:
+        if place.inode == self.place.inode and tuple(place.done or ()) == self.signature:
+            return True
+        with suppress(OSError, *GZIP_ERRORS), self.path.open("rb") as raw:
+            stream = unzipped(raw)
+            if not place.offset or crc32(stream.read(place.head[0])) != place.head[1]:
+                return False
+            stream.seek(place.offset - place.tail[0])
+            return only_head or crc32(stream.read(place.tail[0])) == place.tail[1]
+        return False
+
+    def blocks(self, now: float) -> Iterator[Block]:
+        """Whole lines from the place on. The caller says with `advance` how many of each block it took."""
+        if tuple(self.place.done or ()) == self.signature:
+            return
+        with self.path.open("rb") as raw:
+            if os.fstat(raw.fileno()).st_ino != self.place.inode:
+                return  # rotated a moment ago; the next reading finds both files
+            stream, is_final = unzipped(raw), self.path.suffix == ".gz" or now - self.modified > _ABANDONED_S
+            while stream.seek(self.place.offset) == self.place.offset and (data := stream.read(_BLOCK)):
+                has_more, self._skipped = len(data) == _BLOCK, 0
+                data += stream.readline(LINE_BYTES + 2) if has_more else b""
+                is_cut = len(data) == _BLOCK + LINE_BYTES + 2 and not data.endswith(b"\n")
+                while is_cut and (rest := stream.readline(_BLOCK)):
+                    self._skipped += len(rest)
+                    is_cut = not rest.endswith(b"\n")
+                lines = data.splitlines(keepends=True)
+                if not (data.endswith(b"\n") or is_final or self._skipped or _is_whole_json(lines[-1])):
+                    lines.pop()
+                end = self.place.offset + len(data)
+                yield Block(lines, has_more and not self._skipped)
+                if not has_more and self.place.offset < end:
+                    return
+        self.place.done = self.signature
+
+    def advance(self, lines: Sequence[bytes], state: Record) -> None:
+        place, taken = self.place, b"".join(lines)
+        if not place.offset:
+            place.head = (min(len(taken), _SAMPLE), crc32(taken[:_SAMPLE]))
+        place.tail = (0, 0) if self._skipped else (min(len(taken), _SAMPLE), crc32(taken[-_SAMPLE:]))
+        place.offset += len(taken) + self._skipped
+        place.lines += taken.count(b"\n")
+        place.state = state
+
+
+def _is_whole_json(line: bytes) -> bool:
+    try:
+        return isinstance(parse_json(line), dict)
+    except ValueError:
+        return False
+
+
+class Follower:
+    """Finds the files of one reading, oldest first, each with the place where the last reading left it."""
+
+    def __init__(self, patterns: Sequence[str], folder: Path, cursor: Record | None, now: float) -> None:
+        self._now, self._last = now, (cursor or {}).get("at", now)
+        self._unclaimed = [Place(**place) for place in (cursor or {}).get("places", ())]
+        found = _with_rotated(_matching(patterns, folder), {place.inode for place in self._unclaimed})
+        self.files = [file for file in found if self._claim(file, same_inode=True)]
+        for file in [file for file in found if file not in self.files]:
+            if self._claim(file, same_inode=False) or self._is_new(file):
+                self.files.append(file)
+        self.files.sort(key=lambda file: file.modified)
+
+    def _claim(self, file: Followed, *, same_inode: bool) -> bool:
+        for place in self._unclaimed:
+            if (place.inode == file.place.inode or not same_inode) and file.holds(place):
+                self._unclaimed.remove(place)
+                file.place = replace(place, inode=file.place.inode, missing_since=None)
+                return True
+        return False
+
+    def _is_new(self, file: Followed) -> bool:
+        """Not a copy that rotation is making of a followed file, nor one rotated away before the last reading."""
+        if not file.matches and file.modified <= self._last:
+            return False
+        is_rotated = file.name != file.path.name
+        originals = (
+            other.place for other in self.files if other.name == file.name and not other.place.state.get("header")
+        )
+        return not (is_rotated and any(file.holds(place, only_head=True) for place in originals))
+
+    def cursor(self, *, finished: bool = False) -> Record:
+        """The place of a file that is gone is kept for a day, in case it comes back under another name."""
+        missing = [replace(place, missing_since=place.missing_since or self._now) for place in self._unclaimed]
+        kept = [place for place in missing if place.offset and self._now - (place.missing_since or 0) < DAY]
+        places = [*(file.place for file in self.files), *kept[:1000]]
+        return {"at": self._now if finished else self._last, "places": list(map(asdict, places))}
+
+
+def _matching(patterns: Sequence[str], folder: Path) -> set[Path]:
+    matched: set[Path] = set()
+    for pattern in patterns:
+        names = glob.iglob(os.path.expanduser(pattern), root_dir=folder, recursive=True)
+        matched |= {folder / name for name in names if (folder / name).is_file()}
+    if not matched:
+        raise SourceError(f"no file matches {', '.join(patterns)} where this runs, starting from {folder}")
+    return matched
+
+
+def _with_rotated(matched: set[Path], inodes: set[int]) -> list[Followed]:
+    """Beside the matching files, what they were rotated to. A file that has two names comes once."""
+    paths = sorted(matched)
+    for parent in {path.parent for path in matched}:
+        with suppress(OSError), os.scandir(parent) as entries:
+            rotated = (
+                entry
+                for entry in entries
+                if entry.inode() in inodes or parent / _ROTATED.sub("", entry.name) in matched
+            )
+            paths += sorted({parent / entry.name for entry in rotated if entry.is_file()} - matched)
+    found: dict[Path, Followed] = {}
+    for path in paths:
+        with suppress(FileNotFoundError):
+            found.setdefault(path.resolve(), Followed(path, matches=path in matched))
+    return list(found.values())

@@ -1,0 +1,81 @@
+"""Bytes to numbered lines, in bounded memory."""
+
+import gzip
+import io
+import zlib
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from ....catalog.errors import InputError
+from ...model.event import Rejection
+from ..limits import BODY_BYTES, LINE_BYTES, MB, QUOTED_CHARS
+
+Line = tuple[int, bytes]
+GZIP_MAGIC = b"\x1f\x8b"
+GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Tally:
+    """The bytes of the lines that have been taken so far."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def over(self, lines: Iterator[Line]) -> Iterator[Line]:
+        for line in lines:
+            self.size += len(line[1])
+            yield line
+
+
+def refused(number: int, reason: str, line: bytes) -> Rejection:
+    return Rejection(number, reason, line[:QUOTED_CHARS].decode(errors="replace"))
+
+
+def too_long(number: int, line: bytes) -> Rejection:
+    return refused(number, f"longer than the limit of {LINE_BYTES // MB} MB", line)
+
+
+def numbered(lines: list[bytes], first: int) -> list[Line]:
+    """Without blank lines and byte order marks; files that were joined with `cat` have those in the middle."""
+    kept = enumerate((line.removeprefix(BOM_UTF8) for line in lines), first)
+    return [(number, line) for number, line in kept if line and not line.isspace()]
+
+
+def read_lines(stream: Readable) -> Iterator[Line]:
+    """An endless line comes out cut short, but still over every limit, for its format to refuse."""
+    number, unfinished = 1, list[bytes]()
+    while block := stream.read(MB):
+        if number == 1 and not unfinished and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise InputError("the input is UTF-16 text; save it as UTF-8")
+        # A final CR may be half of a CRLF.
+        if end := max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1:
+            lines, unfinished = b"".join([*unfinished, block[:end]]).splitlines(), [block[end:]]
+            yield from numbered(lines, number)
+            number += len(lines)
+        elif sum(map(len, unfinished)) <= BODY_BYTES:
+            unfinished.append(block)
+    lines, unfinished = b"".join(unfinished).splitlines(), []
+    yield from numbered(lines, number)
+
+
+def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+
+
+@contextmanager
+def open_input(path: Path) -> Generator[tuple[Readable, Callable[[], int]]]:
+    """A file, or standard input for `-`, unzipped; and how many of its bytes have been read."""
+    try:
+        with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
+            yield unzipped(raw), raw.tell if raw.seekable() else lambda: 0
+    except GZIP_ERRORS as error:
+        raise InputError(f"{path} is a damaged gzip file: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Proposes a source's config from a sample, for `init --from`."""

@@ -1,0 +1,95 @@
+"""Working out a sample file's connector and format, for `init --from`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from ....catalog.errors import InputError
+from ...model.event import Rejection
+from ..connector import Entry, Record
+from ..connectors.webhook import Webhook
+from ..files.lines import Line, open_input, read_lines
+from ..formats.json_lines import read_json
+from ..limits import BODY_BYTES, BODY_LINES
+from ..parse.fields import lookup
+from ..parse.records import read_entries
+
+SAMPLE_RECORDS = 5000
+_TELLTALES = {
+    "otlp": ("resourceSpans", "resourceLogs", "resourceMetrics"),
+    "alertmanager": ("alerts.0.startsAt",),
+    "prometheus_alerts": ("data.alerts",),
+    "github": ("deployment_status.state", "workflow_run.id", "workflow_job.id"),
+    "kubernetes": ("involvedObject", "items.0.involvedObject", "items.0.regarding", "items.0.spec.containers"),
+    "loki": ("data.result.0.stream", "streams.0.stream"),
+    "prometheus": ("data.result.0.metric",),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    connector: str
+    format: str
+    records: list[Record]
+
+
+def read_sample(path: Path) -> Sample:
+    with open_input(path) as (stream, _):
+        lines = list(_head(read_lines(stream)))
+    if not lines:
+        raise InputError(f"{path} is empty")
+    if any(b"\0" in line for _, line in lines[:10]):
+        raise InputError(f"{path} is not UTF-8 text")
+    if any(line.lstrip().startswith(b"{") or line.strip() == b"[" or line.startswith(b"[{") for _, line in lines[:2]):
+        if not (records := _mostly_read(read_json(iter(lines)))):
+            raise InputError(f"{path} starts like JSON, but most of it is not")
+        first = records[0]
+        for connector, paths in _TELLTALES.items():
+            if any(lookup(first, telltale) is not None for telltale in paths):
+                return Sample(connector, "json", records)
+        if format := "docker" if first.keys() >= {"log", "stream"} else "__REALTIME_TIMESTAMP" in first and "journald":
+            return Sample("webhook", format, _read_as(format, lines))
+        return Sample("webhook", "json", records)
+    is_table = bool({".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes})
+    format = (
+        "csv" if is_table else next(format for format in ("access", "logfmt", "csv", "text") if _fits(format, lines))
+    )
+    if not (records := _read_as(format, lines)):
+        raise InputError(f"{path} has no rows that can be read as {format}")
+    return Sample("webhook", format, records)
+
+
+def _head(lines: Iterator[Line]) -> Iterator[Line]:
+    """Enough for a whole JSON document, which cannot be read in part."""
+    size = 0
+    for line in islice(lines, BODY_LINES + 1):
+        yield line
+        if (size := size + len(line[1])) > BODY_BYTES:
+            return
+
+
+def _mostly_read(entries: Iterator[Entry]) -> list[Record]:
+    taken = list(islice(entries, SAMPLE_RECORDS))
+    records = [entry[1] for entry in taken if not isinstance(entry, Rejection)]
+    return records if len(records) * 2 >= len(taken) else []
+
+
+def _read_as(format: str, lines: list[Line]) -> list[Record]:
+    # Naming a time field keeps each time under its own name; a table would have to have that column.
+    config = Webhook(event_time_field=None if format == "csv" else "time")
+    return _mostly_read(read_entries(config, format, iter(lines), {}))
+
+
+def _fits(format: str, lines: list[Line]) -> bool:
+    head = lines[:50]
+    if format == "logfmt":
+        return sum(b"=" in line.split(None, 1)[0] for _, line in head) * 2 > len(head)
+    with suppress(InputError):
+        records = _read_as(format, head)
+        if format == "csv":  # a log line has commas too, but a header has no digits to speak of
+            names = {name for record in records for name in record}
+            return len(names) > 1 and all(len(name) < 40 and sum(map(str.isdigit, name)) < 4 for name in names)
+        return bool(records) or format == "text"
+    return False

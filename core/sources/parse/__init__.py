@@ -1,0 +1,1 @@
+"""Turns records into events: their times, labels and text."""

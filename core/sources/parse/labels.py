@@ -1,0 +1,85 @@
+"""A column of raw values to a label or a measurement. Each distinct value is worked on once."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ....catalog.sources import Label
+from ...text.masking import MASK, is_secret_name, mask_all
+from ..limits import LABEL_CHARS, QUOTED_CHARS
+from .fields import number_of, texts_of
+from .patterns import TimedPattern
+
+T = TypeVar("T")
+Problems = dict[int, str]
+"""What is wrong, by row."""
+
+_WHOLE_FLOAT = re.compile(r"(\d{3,})\.0+")  # a spreadsheet's 500.0, but not version 1.0
+
+
+def quoted(value: object) -> str:
+    """A value for a message."""
+    return repr(mask_all([str(value)[:QUOTED_CHARS]])[0][:60])
+
+
+def hidden_if_secret(path: str, texts: list[str | None]) -> list[str | None]:
+    return [text and MASK for text in texts] if is_secret_name(path) else texts
+
+
+def label_column(label: Label, values: list[Any], problems: Problems) -> list[str | None]:
+    texts = hidden_if_secret(label.field or label.name, texts_of(values))
+    distinct = list(set(texts) - {None})
+    safe = dict(zip(distinct, mask_all([text or "" for text in distinct]), strict=True))
+    rewrite = _rewriter(label)
+    return _by_value(texts, lambda text: _tidy(rewrite(safe[text])), problems)
+
+
+def number_column(label: Label, values: list[Any], problems: Problems) -> list[float | None]:
+    if label.pattern is None and not label.map and set(map(type, values)) <= {float, int, type(None)}:
+        return [None if value is None or value - value else float(value) for value in values]  # NaN - NaN is true
+    rewrite = _rewriter(label)
+
+    def read(text: str) -> float | None:
+        rewritten = rewrite(text)
+        try:
+            return number_of(rewritten)
+        except ValueError as error:
+            raise ValueError(f"{quoted(text)} {error}") from None
+
+    return _by_value(texts_of(values), read, problems)
+
+
+def _by_value(texts: list[str | None], convert: Callable[[str], T | None], problems: Problems) -> list[T | None]:
+    results: dict[str | None, T | None] = dict.fromkeys(texts)
+    failed: dict[str | None, str] = {}
+    for text in results:
+        if text is not None:
+            try:
+                results[text] = convert(text)
+            except ValueError as error:
+                failed[text] = str(error)
+    if failed:
+        problems.update({row: failed[text] for row, text in enumerate(texts) if text in failed})
+    return list(map(results.__getitem__, texts))
+
+
+def _rewriter(label: Label) -> Callable[[str], str]:
+    if label.pattern is None and not label.map:
+        return str.strip
+    pattern = TimedPattern(label.pattern, f"label {label.name!r}") if label.pattern is not None else None
+
+    def rewrite(text: str) -> str:
+        text = text.strip()
+        if pattern and label.replace is not None:
+            text = pattern.sub(label.replace, text)
+        elif pattern:
+            text = (match[1 if match.re.groups else 0] or "") if (match := pattern.search(text)) else ""
+        return label.map.get(text, text)
+
+    return rewrite
+
+
+def _tidy(text: str) -> str | None:
+    if text.endswith("0") and "." in text and (whole := _WHOLE_FLOAT.fullmatch(text)):
+        return whole[1]
+    return text[:LABEL_CHARS].replace("\xa0", " ").replace("\0", "\ufffd") or None

@@ -1,0 +1,126 @@
+"""Event times as systems write them, to epoch seconds. A time that could mean two things is refused."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ..limits import AHEAD_S
+
+EARLIEST = datetime(1980, 1, 1, tzinfo=UTC).timestamp()
+"""Before this, a number is a duration or a spreadsheet's day count, and a date is a time that was never set."""
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_EPOCH = re.compile(r"\d+(\.\d+)?")
+_APACHE = re.compile(r"(\d\d)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) ?([-+]\d{4})?")
+_SYSLOG = re.compile(r"([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?:\.\d+)?)")
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
+_DOTTED = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})(?!\d)")
+_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[-/]\d\d?[-/]\d{2,4}(?!\d)")
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) [A-Z]{3,5}$|(?<=[\d ])(?:UTC|GMT)(?=[-+]\d)")
+
+
+class TimeReader:
+    def __init__(self, zone: str, layout: str | None, now: float) -> None:
+        self._zone: tzinfo = UTC if zone == "UTC" else ZoneInfo(zone)
+        self._layout, self._now = layout, now
+
+    def read_all(self, values: list[Any]) -> list[float] | None:
+        """The whole column when it is valid ISO 8601 with offsets, as most are; otherwise None."""
+        try:
+            moments = list(map(datetime.fromisoformat, values))
+        except (TypeError, ValueError):
+            return None
+        if self._layout or not all(moment.tzinfo for moment in moments):
+            return None
+        times = list(map(datetime.timestamp, moments))
+        return times if times and min(times) >= EARLIEST and max(times) <= self._now + AHEAD_S else None
+
+    def read(self, value: object) -> float:
+        """Raises ValueError, with words that follow the value in a message."""
+        if isinstance(value, str):
+            at = _from_text(value.strip().strip("[]"), self._zone, self._layout, self._now) if len(value) < 80 else None
+        elif isinstance(value, datetime):
+            at = _in_zone(value, self._zone)
+        else:
+            at = _from_epoch(value) if isinstance(value, int | float) else None
+        if at is None:
+            raise ValueError("is not a time; write ISO 8601 or epoch seconds, or set `time_format`")
+        if not at >= EARLIEST:
+            raise ValueError("is not a time after 1980")
+        if at > self._now + AHEAD_S:
+            raise ValueError("is more than an hour in the future; check the sender's clock and the source's `timezone`")
+        return at
+
+
+def _from_epoch(value: float) -> float | None:
+    if abs(value) > 1e20:
+        return None
+    if value < 1e11:
+        return round(float(value), 6)
+    if value < 1e14:
+        return round(value / 1e3, 6)
+    return (value if value < 1e17 else value // 1000) / 1e6
+
+
+def _in_zone(moment: datetime, zone: tzinfo) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+
+@lru_cache(maxsize=256)  # neighbouring lines share their second
+def _from_text(text: str, zone: tzinfo, layout: str | None, now: float) -> float | None:
+    if layout:
+        with suppress(ValueError, re.error):
+            return _in_zone(datetime.strptime(text, layout), zone)  # noqa: DTZ007
+    if epoch := _EPOCH.fullmatch(text):
+        return _from_epoch(float(text) if epoch[1] else int(text))
+    if _DAY_OR_MONTH_FIRST.match(text):
+        raise ValueError("could be day first or month first; set `time_format`, such as '%d/%m/%Y %H:%M:%S'")
+    try:
+        if syslog := _SYSLOG.fullmatch(text):
+            return _without_year(syslog, zone, now)
+        return _in_zone(_moment(text), zone)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _moment(text: str) -> datetime:
+    if apache := _APACHE.fullmatch(text):
+        day, month, year, clock, offset = apache.groups("")
+        return datetime.fromisoformat(f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{day}T{clock}{offset}")
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if dotted := _DOTTED.match(text):
+        text = f"{dotted[3]}-{dotted[2]}-{dotted[1]}{text[dotted.end() :]}"
+    elif not (_YEAR_FIRST.match(text) or any(month in text.lower() for month in _MONTHS)):
+        raise ValueError(text)
+    from dateutil.parser import parse
+
+    text = _ZONE_NAME.sub("", text)
+    # dateutil fills in what is missing, so a complete date is one that comes out the same under two defaults.
+    moment, again = (parse(text, default=day, tzinfos=_offset) for day in _DEFAULTS)
+    if moment != again:
+        raise ValueError(text)
+    return moment
+
+
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # noqa: DTZ001
+
+
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    if name and seconds is None:
+        raise ValueError(f"{name} names several zones")
+    return seconds
+
+
+def _without_year(syslog: re.Match[str], zone: tzinfo, now: float) -> float | None:
+    """The latest such time that has passed."""
+    tomorrow = datetime.fromtimestamp(now, UTC) + timedelta(days=1)
+    date = f"{_MONTHS.index(syslog[1].lower()) + 1:02}-{int(syslog[2]):02}T{syslog[3]}"
+    for year in (tomorrow.year, tomorrow.year - 1):
+        with suppress(ValueError):
+            if (at := _in_zone(datetime.fromisoformat(f"{year}-{date}"), zone)) <= tomorrow.timestamp():
+                return at
+    return None

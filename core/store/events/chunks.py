@@ -1,0 +1,159 @@
+"""Raw events at rest: compressed by column, a few thousand to a row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from ..database import Database
+from ..sql import insert, run, run_for
+from . import packing
+from .columns import ARRIVAL, NUMBER, SERIAL, TEXT, TIME, Coded, Ints, Lines, Table, concat, is_coded, is_lines
+from .merging import even_cuts, worth_merging
+
+CHUNK_WEIGHT = 4096
+"""An event weighs 1, and 1 more for each `CHARACTERS_PER_WEIGHT` of its text."""
+CHARACTERS_PER_WEIGHT = 512
+PAGE = 512
+"""Lines that are compressed together. Reading one line costs a page."""
+
+
+def write_chunks(connection: Connection, source: str, day: int, table: Table) -> None:
+    """`table` is in order of time. Small chunks, and those that it overlaps, may be rewritten with it."""
+    # Leaving out the ends keeps a few stragglers from causing a rewrite of everything since.
+    first, last = table[TIME][[table.size // 10, -1 - table.size // 10]].tolist()
+    near = run(
+        connection,
+        "SELECT id, run, weight FROM chunks WHERE day = :day AND source = :source"
+        " AND (weight < :small OR (last_at > :first AND first_at < :last))",
+        day=day, source=source, small=CHUNK_WEIGHT // 2, first=first, last=last,
+    ).all()  # fmt: skip
+    merged = worth_merging(near, int(_weights(table).sum()), CHUNK_WEIGHT // 2)
+    if old := list(run_for(connection, "DELETE FROM chunks WHERE id IN :ids RETURNING head, body", merged)):
+        table = concat([table, *(_unpack(head, lambda _, body=body: body) for head, body in old)]).by_time()
+    weights = _weights(table)
+    shared = {"source": source, "day": day, "run": int(table[SERIAL].max())}
+    for start, end in pairwise(even_cuts(weights, CHUNK_WEIGHT)):
+        piece = table.take(np.arange(start, end))
+        insert(connection, "chunks", [{**shared, "weight": int(weights[start:end].sum()), **_pack(piece)}])
+
+
+class ChunkReader:
+    """Finds chunks in one snapshot. Their texts are fetched on demand, even after that snapshot has ended."""
+
+    def __init__(self, db: Database, connection: Connection) -> None:
+        self._db, self._connection = db, connection
+
+    def spans(self, source: str, start: int, end: int) -> Sequence[Any]:
+        """(id, first_at, last_at) of the chunks that may hold events in [start, end)."""
+        sql = (
+            "SELECT id, first_at, last_at FROM chunks WHERE source = :source AND last_at >= :start AND first_at < :end"
+        )
+        return run(self._connection, sql, source=source, start=start, end=end).all()
+
+    def numbered(self, first: int, last: int) -> Sequence[Any]:
+        """(id, source, day) of the chunks that may hold the serial numbers from `first` to `last`."""
+        sql = "SELECT id, source, day FROM chunks WHERE last_serial >= :first AND first_serial <= :last"
+        return run(self._connection, sql, first=first, last=last).all()
+
+    def tables(self, ids: Sequence[int]) -> Iterator[Table]:
+        """In the order of `ids`. The first fetch is small, since many readers stop early."""
+        first, page = 0, 4
+        while wanted := ids[first : first + page]:
+            heads = dict(run_for(self._connection, "SELECT id, head FROM chunks WHERE id IN :ids", wanted))
+            for chunk in wanted:
+                yield _unpack(heads[chunk], lambda table, chunk=chunk: self._body(chunk, table))
+            first, page = first + page, 32
+
+    def _body(self, chunk: int, table: Table) -> bytes:
+        sql = "SELECT body FROM chunks WHERE id = :id"
+        if not self._connection.closed:
+            return run(self._connection, sql, id=chunk).scalar_one()
+        with self._db.read() as connection:
+            body = run(connection, sql, id=chunk).scalar()
+            return body or ChunkReader(self._db, connection)._moved_body(table)
+
+    def _moved_body(self, table: Table) -> bytes:
+        """The body of a chunk that has since been merged into others, or has expired."""
+        serials: Ints = table[SERIAL]
+        places = self.numbered(int(serials.min()), int(serials.max()))
+        found = [t.take(np.flatnonzero(np.isin(t[SERIAL], serials))) for t in self.tables([p.id for p in places])]
+        if sum(part.size for part in found) == table.size:
+            return _pack_body(concat(found).by_time(), table.names)
+        return _pack_body(Table(table.size, [TEXT], lambda _: np.full(table.size, "(expired)")), table.names)
+
+
+def _weights(table: Table) -> Ints:
+    return 1 + np.fromiter(map(len, table[TEXT].tolist()), np.int64, table.size) // CHARACTERS_PER_WEIGHT
+
+
+def _pack(table: Table) -> dict[str, object]:
+    head: dict[str, bytes] = {}
+    for name in table.names:
+        if is_lines(name):
+            head[name] = b""
+        elif is_coded(name):
+            column = table[name].trimmed()
+            head[name], head[f"/{name}"] = packing.pack_ints(column.codes), packing.pack_json(column.values)
+        elif name.startswith(NUMBER):
+            head[name] = packing.pack_floats(table[name])
+        elif name != ARRIVAL:
+            head[name] = packing.pack_steps(table[name])
+    head["/size"] = table.size.to_bytes(4, "little")
+    return {
+        "first_at": int(table[TIME][0]),
+        "last_at": int(table[TIME][-1]),
+        "first_serial": int(table[SERIAL].min()),
+        "last_serial": int(table[SERIAL].max()),
+        "head": packing.join_sections(head),
+        "body": _pack_body(table, table.names),
+    }
+
+
+def _pack_body(table: Table, names: Any) -> bytes:
+    pages: dict[str, bytes] = {}
+    for name in filter(is_lines, names):
+        lines = table[name].tolist()
+        for first in range(0, len(lines), PAGE):
+            pages[f"{first // PAGE}/{name}"] = packing.pack_json(lines[first : first + PAGE])
+    return packing.join_sections(pages)
+
+
+def _unpack(blob: bytes, fetch_body: Callable[[Table], bytes]) -> Table:
+    head = packing.split_sections(blob)
+    size, names = int.from_bytes(head["/size"], "little"), [name for name in head if name[0] != "/"]
+
+    def load(name: str) -> Any:
+        if is_lines(name):
+            return _paged(name, size, body)
+        if is_coded(name):
+            return Coded(packing.unpack_json(head[f"/{name}"]), packing.unpack_ints(head[name]))
+        return packing.unpack_floats(head[name]) if name.startswith(NUMBER) else packing.unpack_steps(head[name])
+
+    # No closure here may refer to the table or to `load`: a cycle would keep megabytes until the collector runs.
+    fetched: list[dict[str, memoryview]] = []
+
+    def body() -> dict[str, memoryview]:
+        if not fetched:
+            serials = Table(size, names, lambda name: packing.unpack_steps(head[name]))
+            fetched.append(packing.split_sections(fetch_body(serials)))
+        return fetched[0]
+
+    return Table(size, names, load)
+
+
+def _paged(name: str, size: int, body: Callable[[], dict[str, memoryview]]) -> Lines:
+    @cache
+    def page(number: int) -> list[str | None]:
+        return packing.unpack_json(body()[f"{number}/{name}"])
+
+    def read(rows: Ints) -> list[str | None]:
+        if np.array_equal(rows, np.arange(size)):
+            return list(chain.from_iterable(map(page, range(-(-size // PAGE)))))
+        pages = {number: page(number) for number in set((rows // PAGE).tolist())}
+        return [pages[row // PAGE][row % PAGE] for row in rows.tolist()]
+
+    return Lines(read, np.arange(size))

@@ -1,0 +1,75 @@
+"""Drops data by the day that it arrived, so that loading old history does not make it vanish."""
+
+import orjson
+from sqlalchemy import Connection
+
+from ....catalog.durations import HOUR, MINUTE
+from ....catalog.schema import Retention
+from ..database import Database
+from ..sql import EVENTS_LOCK, run
+from .columns import MICROS, TIME
+from .staging import staged
+from .writer import day_of
+
+DELETED_AT_ONCE = 500
+"""Rows or pages in one transaction, so that it needs little free disk and ingest can go on in between."""
+_EXPIRED = {
+    "segments": f"day < :events AND (day < :hours OR step = {MINUTE})",
+    "rejections": "day < :events",
+    "chunks": "day < :events",
+}
+
+
+def expire(db: Database, retention: Retention, now: float) -> None:
+    """One read when nothing has expired."""
+    first_days = {
+        "events": day_of(now - retention.events),
+        "hours": day_of(now - max(retention.rollups, retention.events)),
+    }
+    checks = (f"EXISTS (SELECT 1 FROM {table} WHERE {rule})" for table, rule in _EXPIRED.items())
+    with db.read() as connection:
+        if not run(connection, f"SELECT {' OR '.join(checks)}", **first_days).scalar():
+            return
+    for table, rule in _EXPIRED.items():
+        sql = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {rule} LIMIT {DELETED_AT_ONCE})"
+        deleted = DELETED_AT_ONCE
+        while deleted == DELETED_AT_ONCE:
+            with db.write(EVENTS_LOCK) as connection:
+                deleted = run(connection, sql, **first_days).rowcount
+    with db.write(EVENTS_LOCK) as connection:
+        _forget(connection, first_days["hours"])
+    while db.is_sqlite and _give_back_space(db):
+        pass
+    # Digests are spread evenly, so each range of first bytes is an equal share of them.
+    for first in range(0, 256, 16):
+        with db.write(EVENTS_LOCK) as connection:
+            sql = "DELETE FROM receipts WHERE digest BETWEEN :low AND :high AND day < :events"
+            run(connection, sql, low=bytes([first]), high=bytes([first + 15]) + b"\xff" * 16, **first_days)
+
+
+def _give_back_space(db: Database) -> bool:
+    """A day's worth of free pages is soon filled again. Much more, as after `retention` was cut, shrinks the file."""
+    with db.write(EVENTS_LOCK) as connection:
+        free, pages = (run(connection, f"PRAGMA {count}").scalar_one() for count in ("freelist_count", "page_count"))
+        if free * 4 <= pages:
+            return False
+        for _ in range(min(free, DELETED_AT_ONCE)):
+            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()  # Python runs one step of it at a time
+        return run(connection, "PRAGMA freelist_count").scalar_one() < free
+
+
+def _forget(connection: Connection, first_day: int) -> None:
+    """Narrows each source's extent and columns to what is left."""
+    earliest = (
+        "SELECT min(first_at) FROM (SELECT first_at FROM chunks WHERE source = :source UNION ALL"
+        " SELECT first_at FROM segments JOIN rollups ON rollups.id = segments.rollup"
+        f" WHERE source = :source AND step = {HOUR} AND kind = 'events') AS kept"
+    )
+    for state in run(connection, "SELECT * FROM sources WHERE first_at IS NOT NULL").all():
+        kept = [run(connection, earliest, source=state.source).scalar()]
+        kept += [min(delivery.columns[TIME]) for delivery in staged(connection, state.source)]
+        first = min((moment / MICROS for moment in kept if moment is not None), default=None)
+        span = (None, None) if first is None else (max(first, state.first_at), state.last_at)
+        columns = orjson.dumps({name: day for name, day in orjson.loads(state.columns).items() if day >= first_day})
+        sql = "UPDATE sources SET first_at = :first, last_at = :last, columns = :columns WHERE source = :source"
+        run(connection, sql, source=state.source, first=span[0], last=span[1], columns=columns.decode())

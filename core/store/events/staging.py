@@ -1,0 +1,112 @@
+"""Deliveries that are stored but not yet sealed. Each is one small row, so that an append costs little."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from ...model.event import Batch
+from ...text.log_templates import templates_of
+from ..sql import insert, run
+from .chunks import CHARACTERS_PER_WEIGHT
+from .columns import (
+    ARRIVAL,
+    DETAIL,
+    LABEL,
+    NUMBER,
+    PRIMARY,
+    SERIAL,
+    TEMPLATE,
+    TEXT,
+    TIME,
+    Table,
+    column_of,
+    is_lines,
+    to_micros,
+)
+from .packing import pack_json, unpack_json
+
+_ROW_WEIGHT = 48
+"""Reading a staged row costs as much as reading this many of its events."""
+
+
+@dataclass(slots=True)
+class Delivery:
+    size: int
+    columns: dict[str, Any]
+    """Plain lists by column name. Those that are lines are None here, and come from `lines`."""
+    lines: Callable[[], dict[str, Any]]
+    first_serial: int = 0
+
+    def weight(self) -> int:
+        return _ROW_WEIGHT + self.size + sum(map(len, self.lines()[TEXT])) // CHARACTERS_PER_WEIGHT
+
+    def take(self, rows: Sequence[int]) -> "Delivery":
+        def taken(columns: dict[str, Any]) -> dict[str, Any]:
+            return {name: values and [values[row] for row in rows] for name, values in columns.items()}
+
+        lines = taken(self.lines())
+        return Delivery(len(rows), taken(self.columns), lambda: lines)
+
+    def column(self, name: str) -> Sequence[Any]:
+        if name not in self.columns:
+            return [None] * self.size
+        return self.lines()[name] if is_lines(name) else self.columns[name]
+
+
+def delivery_of(batch: Batch, arrival: float | None, primary: str | None) -> Delivery:
+    """With no `arrival`, the events count as having come on time."""
+    times = to_micros(batch.times).tolist()
+    lines = {TEXT: batch.texts, **{DETAIL + name: values for name, values in batch.details.items()}}
+    columns = {
+        TIME: times,
+        ARRIVAL: [int(arrival or 0)] * len(batch),
+        TEMPLATE: templates_of(batch.texts),
+        **({PRIMARY: [primary] * len(batch)} if primary else {}),
+        **{LABEL + name: values for name, values in batch.labels.items()},
+        **{NUMBER + name: _finite(values) for name, values in batch.numbers.items()},
+    }
+    if any(len(values) != len(batch) for values in chain(columns.values(), lines.values())):
+        raise ValueError("every column of a batch needs one entry per event")
+    return Delivery(len(batch), columns | dict.fromkeys(lines), lambda: lines)
+
+
+def _finite(values: list[float | None]) -> list[float | None]:
+    return [value if value is not None and math.isfinite(value) else None for value in values]
+
+
+def stage(connection: Connection, source: str, day: int, delivery: Delivery) -> None:
+    blobs = {"head": pack_json(delivery.columns), "body": pack_json(delivery.lines())}
+    insert(connection, "staged", [{"first_serial": delivery.first_serial, "source": source, "day": day, **blobs}])
+
+
+def staged(connection: Connection, source: str) -> list[Delivery]:
+    def read(first_serial: int, head: bytes, body: bytes) -> Delivery:
+        columns = unpack_json(head)
+        lines: dict[str, Any] = {}
+
+        def unpacked() -> dict[str, Any]:
+            if not lines:
+                lines.update(unpack_json(body))
+            return lines
+
+        return Delivery(len(columns[TIME]), columns, unpacked, first_serial)
+
+    sql = "SELECT first_serial, head, body FROM staged WHERE source = :source ORDER BY first_serial"
+    return [read(*row) for row in run(connection, sql, source=source).all()]
+
+
+def table_of(deliveries: Sequence[Delivery]) -> Table:
+    """In order of time."""
+
+    def load(name: str) -> Any:
+        if name == SERIAL:
+            return np.concatenate([np.arange(part.size) + part.first_serial for part in deliveries])
+        return column_of(name, list(chain.from_iterable(part.column(name) for part in deliveries)))
+
+    names = dict.fromkeys(chain([SERIAL], *(part.columns for part in deliveries)))
+    return Table(sum(part.size for part in deliveries), names, load).by_time()

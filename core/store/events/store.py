@@ -1,0 +1,200 @@
+"""The event store: appends are durable and queries exact. Times are epoch seconds; windows are [start, end)."""
+
+import math
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ....catalog.durations import HOUR, MINUTE
+from ....catalog.schema import Catalog
+from ....catalog.sources import FINDINGS, WHOLE_SOURCE
+from ....catalog.triggers import Filter
+from ...model.entity import Entity
+from ...model.event import EVENT_ID, Appended, Batch, CursorMove, Event, Rejection
+from ..database import Database
+from ..query.counting import count_values
+from ..query.grid import Family, Grid, Keep, assemble
+from ..query.selection import Selection
+from ..query.skimming import Skim, skim
+from ..query.snapshot import Caches, Snapshot, SourceView
+from ..query.spans import spans_between
+from ..rollups.cells import KINDS, Kind
+from ..rollups.views import wanted_by
+from ..sql import EVENTS_LOCK, run
+from . import upkeep, writer
+from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
+from .frame import Frame
+from .receipts import claim, delivery_digest, digests, recorded
+from .staging import delivery_of
+from .states import SourceStates, keep_rejections, source_row
+
+LATELY = 2 * HOUR
+"""How long a late arrival is remembered."""
+
+
+class EventStore:
+    def __init__(self, db: Database, catalog: Catalog) -> None:
+        self._db, self._retention = db, catalog.retention
+        self._primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
+        self._declared = {LABEL + label.name for source in catalog.sources for label in source.labels}
+        self._wanted = wanted_by(catalog)
+        self._caches = Caches()
+        self.states = SourceStates(db)
+
+    def append(
+        self,
+        source: str,
+        batch: Batch,
+        *,
+        now: float,
+        delivery_key: str | None = None,
+        rejections: Sequence[Rejection] = (),
+        cursor: CursorMove | None = None,
+        primary: str | None = None,
+    ) -> Appended:
+        """One durable transaction. `primary` names the entity for a source that is not in the catalog."""
+        delivery = delivery_of(batch, None if cursor else now, primary)
+        ids, day = digests(f"id/{source}", batch.ids or ()), writer.day_of(now)
+        with self._db.write(EVENTS_LOCK) as connection:
+            state = source_row(connection, source)
+            if cursor:
+                if state.cursor != cursor.before:
+                    return Appended(0, 0, stale=True)
+                run(
+                    connection, "UPDATE sources SET cursor = :to WHERE source = :source", source=source, to=cursor.after
+                )
+            if delivery_key is not None and not claim(connection, day, delivery_digest(source, delivery_key)):
+                return Appended(0, len(batch))
+            if rejections:
+                keep_rejections(connection, source, day, rejections)
+            if ids and len(new := claim(connection, day, ids)) < len(batch):
+                delivery = delivery.take(new)
+            if delivery.size:
+                writer.drop_excess_labels(state, delivery, self._declared)
+                writer.store(connection, state, delivery, now, self._wanted)
+        return Appended(delivery.size, len(batch) - delivery.size)
+
+    def has_delivery(self, source: str, delivery_key: str) -> bool:
+        with self._db.read() as connection:
+            return bool(recorded(connection, delivery_digest(source, delivery_key)))
+
+    def maintain(self, now: float) -> None:
+        """Seals, builds missing rollups and expires old data. Cheap when idle, and safe in several processes."""
+        upkeep.maintain(self._db, self._wanted, self._retention, now)
+
+    def counts(self, selection: Selection, by: str, start: float, end: float) -> dict[str, int]:
+        """Events for each value of `by`, which may be `source`. Those without it are left out."""
+        found: Counter[str] = Counter()
+        spans = spans_between(to_micros((start, end)))
+        with self._snapshot() as snapshot:
+            for view in self._views(snapshot, selection):
+                if view.rollup is None:  # any key will do for counting
+                    view = SourceView(snapshot, view.source, self._primaries.get(view.source), selection.filters)
+                found.update(count_values(view, by, spans))
+        return dict(found)
+
+    def grid(
+        self, selection: Selection, edges: Sequence[float], kinds: Iterable[Kind] = KINDS, keep: Keep | None = None
+    ) -> Grid:
+        """Buckets [edges[i], edges[i + 1]). Whole hours are the cheapest, then whole minutes."""
+        spans, kinds = spans_between(to_micros(edges)), tuple(kinds)
+        with self._snapshot() as snapshot:
+            views = self._views(snapshot, selection)
+            families = [Family(view.source, kind, view.cells(kind, spans), keep) for view in views for kind in kinds]
+        return assemble(families, max(len(edges) - 1, 0))
+
+    def scan(self, selection: Selection, start: float, end: float, *, newest_first: bool = False) -> Iterator[Frame]:
+        """Frames by their first event, or by their last with `newest_first`. They may overlap in time."""
+        first, last = to_micros((start, end)).tolist()
+        with self._snapshot() as snapshot:
+            pieces: list[tuple[int, SourceView, Any]] = []
+            for view in self._views(snapshot, selection) if first < last else ():
+                for chunk in snapshot.chunks.spans(view.source, first, last):
+                    pieces.append((-chunk.last_at if newest_first else chunk.first_at, view, chunk.id))
+                if tail := snapshot.tail(view.source):
+                    pieces.append((-tail[TIME][-1] if newest_first else tail[TIME][0], view, tail))
+            pieces.sort(key=lambda piece: piece[0])
+            chunks = snapshot.chunks.tables([held for _, _, held in pieces if isinstance(held, int)])
+            for _, view, held in pieces:
+                table: Table = next(chunks) if isinstance(held, int) else held
+                if frame := view.frame(table.during(first, last)):
+                    yield frame
+
+    def skim(self, selection: Selection, start: float, end: float, each: int, keep: Keep) -> Skim | None:
+        """Where to scan a busy window for the newest `each` events of every template, and of every label value
+        that `keep` wants. None when the whole window should be scanned."""
+        first, last = to_micros((start, end)).tolist()
+        with self._snapshot() as snapshot:
+            return skim(self._views(snapshot, selection), first, last, each, keep) if first < last else None
+
+    def get(self, ids: Iterable[str]) -> list[Event]:
+        """In the order asked, without those that are unknown or have expired."""
+        serials = list(dict.fromkeys(int(name[2:]) for name in ids if EVENT_ID.fullmatch(name)))
+        found: dict[int, Event] = {}
+        with self._snapshot() as snapshot:
+            for source, table in snapshot.numbered(snapshot.states, [(serial, serial) for serial in serials]):
+                for row in np.flatnonzero(np.isin(table[SERIAL], serials)).tolist():
+                    found[int(table[SERIAL][row])] = Frame(source, table, None).event(row)
+        return [found[serial] for serial in serials if serial in found]
+
+    def has_value(self, label: str, value: str) -> bool:
+        """Whether any kept event carries it."""
+        selection = Selection((*self._primaries, FINDINGS), (Filter(field=label, value=value),))
+        return any(self.scan(selection, -math.inf, math.inf, newest_first=True))
+
+    def label_names(self, sources: Iterable[str]) -> list[str]:
+        with self._snapshot() as snapshot:
+            names = {name for source in sources for name in snapshot.columns(source)}
+        return sorted(name.removeprefix(LABEL) for name in names if name.startswith(LABEL))
+
+    def extent(self, sources: Iterable[str]) -> tuple[float, float] | None:
+        """The times of the first and the last event."""
+        with self._snapshot() as snapshot:
+            states = [state for name in sources if (state := snapshot.states.get(name)) and state.first_at is not None]
+        return (min(state.first_at for state in states), max(state.last_at for state in states)) if states else None
+
+    def mark(self) -> int:
+        """Grows with every event stored."""
+        with self._snapshot() as snapshot:
+            return max((state.last_serial for state in snapshot.states.values()), default=0)
+
+    def minutes_changed(self, sources: Iterable[str], after_mark: int) -> dict[str, list[float]]:
+        """For each source with events since the mark, the start of every minute that they fall in."""
+        minutes: dict[str, set[int]] = {}
+        with self._snapshot() as snapshot:
+            changed = [
+                name for name in sources if name in snapshot.states and snapshot.states[name].last_serial > after_mark
+            ]
+            for source, table in snapshot.numbered(changed, [(after_mark + 1, 2**62)] if changed else []):
+                new = table[TIME][table[SERIAL] > after_mark] // (MINUTE * MICROS)
+                minutes.setdefault(source, set()).update(new[np.diff(new, prepend=new[:1] - 1) > 0].tolist())
+        return {source: [float(minute * MINUTE) for minute in sorted(found)] for source, found in minutes.items()}
+
+    def lags(self, selection: Selection, now: float) -> dict[Entity, float]:
+        """How late each entity's events have lately been posted, where that is between a minute and an hour."""
+        edges = np.arange((now - LATELY) // MINUTE, now // MINUTE + 2) * MINUTE
+        spans = spans_between(to_micros(edges.tolist()))
+        with self._snapshot() as snapshot:
+            families = [Family(view.source, "lag", view.lag_cells(spans)) for view in self._views(snapshot, selection)]
+        grid = assemble(families, len(edges) - 1)
+        # Events over an hour old are history being loaded, which says nothing of how late live events are.
+        loading = grid.high > HOUR
+        loading[:, 1:] |= loading[:, :-1]
+        worst = np.where(loading, 0, np.nan_to_num(grid.high)).max(axis=1, initial=0)
+        late = sorted(zip(worst.tolist(), grid.series, strict=True))
+        return {series.entity: lag for lag, series in late if lag}
+
+    @contextmanager
+    def _snapshot(self) -> Generator[Snapshot]:
+        with self._db.read() as connection:
+            yield Snapshot(self._db, connection, self._caches)
+
+    def _views(self, snapshot: Snapshot, selection: Selection) -> list[SourceView]:
+        views = (
+            SourceView(snapshot, source, selection.key_field or self._primaries.get(source), selection.filters)
+            for source in dict.fromkeys(selection.sources)
+        )
+        return [view for view in views if not view.is_empty]

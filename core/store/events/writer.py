@@ -1,0 +1,78 @@
+"""Stores deliveries, and seals them into chunks and rollups once enough have come."""
+
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection
+
+from ....catalog.durations import DAY
+from ..rollups.segments import write_segments
+from ..rollups.views import register, rolled_up
+from ..sql import run
+from .chunks import write_chunks
+from .columns import LABEL, MICROS, TIME
+from .staging import Delivery, stage, staged, table_of
+
+SEAL_WEIGHT = 16_384
+"""Every query reads all that is staged, and every seal rewrites a little of the rollups. This balances the two."""
+MOST_LABELS = 256
+"""Names in one source. Those that the catalog declares are always kept."""
+
+
+def day_of(moment: float) -> int:
+    return int(moment // DAY)
+
+
+def store(
+    connection: Connection, state: Any, delivery: Delivery, now: float, wanted: Collection[tuple[str, str]]
+) -> None:
+    """`state` is the source's row, and `wanted` the rollups that the catalog needs."""
+    source, day, weight = state.source, day_of(now), state.staged_weight
+    columns: dict[str, int] = orjson.loads(state.columns)
+    if weight and day_of(state.last_arrival) != day:  # days are never mixed, so that each expires whole
+        seal(connection, source, day_of(state.last_arrival), wanted)
+        weight = 0
+    delivery.first_serial = state.mark + 1
+    weight += delivery.weight()
+    if weight < SEAL_WEIGHT:
+        stage(connection, source, day, delivery)
+    else:
+        seal(connection, source, day, wanted, delivery)
+        weight = 0
+    first_at, last_at = min(delivery.columns[TIME]) / MICROS, max(delivery.columns[TIME]) / MICROS
+    run(
+        connection,
+        "UPDATE sources SET last_arrival = :now, accepted = accepted + :size, last_serial = :last_serial,"
+        " first_at = :first_at, last_at = :last_at, columns = :columns, staged_weight = :weight WHERE source = :source",
+        source=source,
+        now=now,
+        size=delivery.size,
+        last_serial=state.mark + delivery.size,
+        first_at=first_at if state.first_at is None else min(first_at, state.first_at),
+        last_at=last_at if state.last_at is None else max(last_at, state.last_at),
+        columns=orjson.dumps(columns | {name: max(day, columns.get(name, day)) for name in delivery.columns}).decode(),
+        weight=weight,
+    )
+
+
+def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]) -> None:
+    """Every name costs a column for each event sealed with it, so names that senders make up must end somewhere."""
+    known: dict[str, int] = orjson.loads(state.columns)
+    new = [name for name in delivery.columns if name not in known and name.startswith(LABEL) and name not in declared]
+    for name in new[max(MOST_LABELS - sum(name.startswith(LABEL) for name in known), 0) :]:
+        del delivery.columns[name]
+
+
+def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple[str, str]], *more: Delivery) -> None:
+    """Moves what is staged, and `more`, into chunks and every rollup of the source."""
+    if not (deliveries := [*staged(connection, source), *more]):
+        return
+    table = table_of(deliveries)
+    run(connection, "DELETE FROM staged WHERE source = :source", source=source)
+    run(connection, "UPDATE sources SET staged_weight = 0 WHERE source = :source", source=source)
+    for rollup in register(connection, wanted, day).values():
+        if rollup.source == source:
+            for shelf, cells in rolled_up(rollup, table):
+                write_segments(connection, shelf, day, deliveries[-1].first_serial, cells)
+    write_chunks(connection, source, day, table)

@@ -1,0 +1,161 @@
+"""Series by bucket, as the signals read them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import compress, starmap
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....catalog.sources import WHOLE_SOURCE
+from ...model.series import Series
+from ..events.columns import Floats, Ints, codes_in, group
+from ..events.frame import parse_entity
+from ..rollups.cells import Cells, Facet, Kind, add_values, no_values
+from ..rollups.crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_entities, uncrowded
+
+__all__ = ["CROWDED", "Grid"]
+
+LENIENCE = 3
+"""A grid may span days, so it holds this many times the values of a segment before it folds them."""
+Keep = Callable[[str, str, str], bool]
+"""Given a series' kind, name and value, says whether it is wanted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    series: list[Series]
+    """Those with any event in the buckets. Measurements come first."""
+    count: NDArray[np.int32]
+    """[series, bucket]"""
+    total: Floats
+    """[series, bucket], with rows for the measurements only, as have `low` and `high`, which are NaN where empty."""
+    low: Floats
+    high: Floats
+
+
+class Family:
+    """The cells of one source and kind, gathered in few bytes until it is known how many series there are."""
+
+    def __init__(self, source: str, kind: Kind, parts: Iterable[Cells], keep: Keep | None = None) -> None:
+        self.is_measured = kind in ("number", "lag")
+        self._entities: dict[str, int] = {}
+        self._facets: dict[Facet, int] = {}
+        self._parts = list(self._renumbered(kept_cells(parts, kind, keep)))
+        self._space = len(self._entities) * len(self._facets)
+        # A table of every (entity, facet) is quicker than sorting, unless it is mostly empty.
+        self._is_dense = self._space <= min(4_000_000, 16 * sum(map(len, self._parts)) + 4096)
+        self._keys = self._distinct_keys()
+        self._rows, self.series = _name_rows(source, kind, self._pairs(kind)) if self._parts else (self._keys, [])
+
+    def fill(self, count: NDArray[np.int32], values: Floats) -> None:
+        """Adds the cells to these series' rows. `values` is [3, series * bucket]."""
+        row_of = np.zeros(self._space if self._is_dense else 0, np.intp)
+        if self._is_dense:
+            row_of[self._keys] = self._rows
+        while self._parts:
+            part = self._parts.pop()
+            keys = self._keys_of(part)
+            rows = row_of[keys] if self._is_dense else self._rows[self._keys.searchsorted(keys)]
+            places = rows * count.shape[1] + part.bucket
+            np.add.at(count.reshape(-1), places, part.count.astype(np.int32))
+            if part.values is not None:
+                add_values(values, places, part.values)
+
+    def _renumbered(self, parts: Iterable[Cells]) -> Iterator[Cells]:
+        known, entities = None, np.empty(0, np.int32)
+        for part in parts:
+            if part.entities is not known:
+                if self._is_flood(part.entities):
+                    part = busiest_entities(part, len(part.entities) // 10)
+                known, entities = part.entities, _narrow(codes_in(self._entities, part.entities))
+            facets = _narrow(codes_in(self._facets, part.facets))
+            yield Cells(
+                [], [], _narrow(part.bucket), entities[part.entity], facets[part.facet], part.count, part.values
+            )
+
+    def _is_flood(self, names: list[str]) -> bool:
+        """Mostly new names, when there are too many already. Most would be folded in the end, at far more cost."""
+        if len(self._entities) <= MOST_ENTITIES or len(names) < 1000:
+            return False
+        sample = names[:: len(names) // 50]
+        return 2 * sum(name in self._entities for name in sample) < len(sample)
+
+    def _keys_of(self, part: Cells) -> Ints:
+        return part.entity.astype(np.int64) * len(self._facets) + part.facet
+
+    def _distinct_keys(self) -> Ints:
+        if self._is_dense:
+            seen = np.zeros(self._space, np.bool_)
+            for part in self._parts:
+                seen[self._keys_of(part)] = True
+            return np.flatnonzero(seen)
+        found: list[Ints] = []
+        waiting = 0
+        for part in self._parts:
+            found.append(self._keys_of(part))
+            waiting += len(part)
+            if waiting > max(len(found[0]), 500_000):
+                found, waiting = [_distinct(found)], 0
+        return _distinct(found)
+
+    def _pairs(self, kind: Kind) -> Cells:
+        """One cell for each key, with crowds folded."""
+        entity, facet = np.divmod(self._keys, len(self._facets))
+        totals, most = np.zeros(len(self._keys), np.int64), LENIENCE * MOST_VALUES[kind]
+        if len(self._entities) > MOST_ENTITIES or len(self._facets) > most:
+            for part in self._parts:
+                np.add.at(totals, self._keys.searchsorted(self._keys_of(part)), part.count.astype(np.int64))
+        return uncrowded(Cells(list(self._entities), list(self._facets), self._keys, entity, facet, totals, None), most)
+
+
+def assemble(families: Sequence[Family], buckets: int) -> Grid:
+    families = sorted(families, key=lambda family: not family.is_measured)
+    series = [one for family in families for one in family.series]
+    measured = sum(len(family.series) for family in families if family.is_measured)
+    count, values = np.zeros((len(series), buckets), np.int32), no_values(measured * buckets)
+    first = 0
+    for family in families:
+        last = first + len(family.series)
+        family.fill(count[first:last], values[:, first * buckets : last * buckets])
+        first = last
+    return Grid(series, count, *values.reshape(3, measured, buckets))
+
+
+def kept_cells(parts: Iterable[Cells], kind: Kind, keep: Keep | None) -> Iterator[Cells]:
+    if keep is None:
+        yield from parts
+        return
+    is_kept = cache(partial(keep, kind))
+    for part in parts:
+        kept = np.fromiter(starmap(is_kept, part.facets), np.bool_, len(part.facets))
+        if kept.all():
+            yield part
+        elif kept.any():
+            rest = part.take(np.flatnonzero(kept[part.facet]))
+            if rest:
+                yield replace(rest, facets=list(compress(part.facets, kept)), facet=(np.cumsum(kept) - 1)[rest.facet])
+
+
+def _name_rows(source: str, kind: Kind, pairs: Cells) -> tuple[Ints, list[Series]]:
+    """Each pair's row, and the rows' series, in an order that does not depend on how the events were stored."""
+    whole = f"{WHOLE_SOURCE}={source}"
+    if CROWDED in pairs.entities:
+        index: dict[str, int] = {}
+        codes = codes_in(index, [whole if name == CROWDED else name for name in pairs.entities])
+        pairs = replace(pairs, entities=list(index), entity=codes[pairs.entity])
+    pairs = pairs.trimmed()
+    keys, rows = group(pairs.entity.astype(np.int64) * len(pairs.facets) + pairs.facet)
+    entity, facet = np.divmod(keys, len(pairs.facets))
+    entities, tails = list(map(parse_entity, pairs.entities)), [(source, kind, *facet) for facet in pairs.facets]
+    return rows, [Series(entities[e], *tails[f]) for e, f in zip(entity.tolist(), facet.tolist(), strict=True)]
+
+
+def _narrow(values: Ints) -> Ints:
+    return values.astype(np.min_scalar_type(values.max()))
+
+
+def _distinct(keys: Sequence[Ints]) -> Ints:
+    ordered = np.sort(np.concatenate(keys))
+    return ordered[np.diff(ordered, prepend=-1) > 0]

@@ -1,0 +1,55 @@
+"""Which events a query is about, and what a filter means."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ....catalog.triggers import Filter, Trigger
+
+COMPARISONS: dict[str, Callable[[Any, float], Any]] = {
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "lt": operator.lt,
+    "lte": operator.le,
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    sources: tuple[str, ...]
+    filters: tuple[Filter, ...] = ()
+    key_field: str | None = None
+    """The label that names the entity. Default: each source's primary label."""
+
+
+def selection_of(trigger: Trigger) -> Selection:
+    return Selection(tuple(trigger.sources), tuple(trigger.filters), trigger.key_field)
+
+
+def wanted_values(rule: Filter) -> tuple[str, ...]:
+    return rule.value if isinstance(rule.value, tuple) else (rule.value,)
+
+
+def as_number(text: str) -> float:
+    """NaN, which no comparison holds for, when it is not a number."""
+    try:
+        return float(text.removesuffix("%"))
+    except ValueError:
+        return math.nan
+
+
+def passing(rule: Filter, values: Sequence[str | None]) -> list[bool]:
+    """Whether each value passes. None, an event without the field, passes only `neq`."""
+    wanted = wanted_values(rule)
+    if rule.op == "contains":
+        needle = wanted[0].lower()
+        return [value is not None and needle in value.lower() for value in values]
+    if compare := COMPARISONS.get(rule.op):
+        bound = as_number(wanted[0])
+        return [value is not None and compare(as_number(value), bound) for value in values]
+    if rule.op == "neq":
+        return [value != wanted[0] for value in values]
+    choices = set(wanted)
+    return [value in choices for value in values]

@@ -1,0 +1,182 @@
+"""Reads one source's events and rollups as they stood at one moment."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+from sqlalchemy import Connection
+
+from ....catalog.durations import HOUR, MINUTE
+from ....catalog.sources import WHOLE_SOURCE
+from ....catalog.triggers import Filter
+from ..database import Database
+from ..events.chunks import ChunkReader
+from ..events.columns import ARRIVAL, DETAIL, LABEL, MICROS, NUMBER, TEXT, TIME, Table, regrouped
+from ..events.frame import Frame, parse_entity
+from ..events.staging import staged, table_of
+from ..rollups.cells import Cells, Kind, cells_of
+from ..rollups.crowding import CROWDED
+from ..rollups.segments import SegmentCache, Shelf, segment_spans
+from ..rollups.views import all_rollups, definition_for
+from ..sql import run
+from .selection import passing
+from .spans import Spans
+
+WORTH_SUMMING = 20_000
+"""Cells from raw events are summed at once when there are this many, so that a long scan stays small."""
+
+
+class Caches:
+    """What one store has decoded before, by keys that change when the data does."""
+
+    def __init__(self) -> None:
+        self.segments = SegmentCache()
+        self.tails: dict[str, tuple[int, Table]] = {}
+
+
+class Snapshot:
+    def __init__(self, db: Database, connection: Connection, caches: Caches) -> None:
+        self.connection, self.caches = connection, caches
+        self.chunks = ChunkReader(db, connection)
+        sql = "SELECT source, last_serial, staged_weight, columns, first_at, last_at FROM sources WHERE last_serial > 0"
+        self.states: dict[str, Any] = {row.source: row for row in run(connection, sql)}
+
+    @cached_property
+    def rollups(self) -> dict[tuple[str, str], Any]:
+        return all_rollups(self.connection)
+
+    def columns(self, source: str) -> Collection[str]:
+        return orjson.loads(self.states[source].columns) if source in self.states else ()
+
+    def tail(self, source: str) -> Table | None:
+        """The events that are in no chunk and no rollup yet."""
+        state = self.states.get(source)
+        if state is None or not state.staged_weight:
+            return None
+        serial, table = self.caches.tails.get(source, (0, None))
+        if serial != state.last_serial:
+            table = table_of(staged(self.connection, source))
+            self.caches.tails[source] = state.last_serial, table
+        return table
+
+    def numbered(self, sources: Collection[str], ranges: Sequence[tuple[int, int]]) -> Iterator[tuple[str, Table]]:
+        """The chunks and tails, with their sources, that may hold serial numbers in these inclusive ranges."""
+        rows = (row for first, last in ranges for row in self.chunks.numbered(first, last))
+        chunks = {row.id: row.source for row in rows if row.source in sources}
+        yield from zip(chunks.values(), self.chunks.tables(list(chunks)), strict=True)
+        yield from ((source, tail) for source in sources if (tail := self.tail(source)))
+
+
+class SourceView:
+    """The events of one source that pass some filters, with entities named by `key`."""
+
+    def __init__(self, snapshot: Snapshot, source: str, key: str | None, filters: Sequence[Filter]) -> None:
+        self._snapshot, self.source, self.key = snapshot, source, key
+        self.columns = snapshot.columns(source)
+        self.is_empty = not self.columns
+        self._defining = filters
+        self.filters: list[Filter] = []
+        for rule in filters:
+            if self.varies(rule.field):
+                self.filters.append(rule)
+            elif not passing(rule, [source if rule.field == WHOLE_SOURCE else None])[0]:
+                self.is_empty = True
+
+    def varies(self, field: str) -> bool:
+        """Whether any event has had it."""
+        return field == TEXT or any(prefix + field in self.columns for prefix in (LABEL, NUMBER, DETAIL))
+
+    def frame(self, table: Table) -> Frame:
+        return Frame(self.source, table, self.key).where(self.filters)
+
+    @cached_property
+    def rollup(self) -> int | None:
+        """The id of a finished rollup of these events."""
+        for filters in (self._defining, self.filters) if self.key else ():
+            row = self._snapshot.rollups.get((self.source, str(definition_for(str(self.key), filters))))
+            if row and row.built_to >= row.backlog_to:
+                return row.id
+        return None
+
+    def cells(self, kind: Kind, spans: Spans, *, only: str | None = None, exact: Sequence[str] = ()) -> Iterator[Cells]:
+        """Cells whose buckets are the spans' columns. Where a name in `exact` was crowded, raw events answer."""
+        if not len(spans) or (kind == "number" and not any(name.startswith(NUMBER) for name in self.columns)):
+            return
+        hours, rest = spans.split(HOUR)
+        minutes, scraps = rest.split(MINUTE)
+        shelved = [(step, part, self._segments(kind, step, part)) for step, part in ((HOUR, hours), (MINUTE, minutes))]
+        crowded = {name for _, _, rows in shelved for row in rows for name in orjson.loads(row.crowded)}
+        if self.rollup is None or crowded.intersection(exact) or (CROWDED in crowded and self._key_filters):
+            yield from self.scanned_cells(kind, spans, only)
+            return
+        for step, part, rows in shelved:
+            yield from self._rolled_cells(step, part, rows)
+        yield from self._raw_cells(kind, scraps, self._chunks(scraps), only)
+        yield from self._raw_cells(kind, spans, self._tail(), only)
+
+    def scanned_cells(self, kind: Kind, spans: Spans, only: str | None) -> Iterator[Cells]:
+        yield from self._raw_cells(kind, spans, self._chunks(spans), only)
+        yield from self._raw_cells(kind, spans, self._tail(), only)
+
+    def chunk_extent(self, start: int, end: int) -> tuple[int, int, int] | None:
+        """How many chunks may hold events in [start, end), and their first and last time."""
+        rows = self._snapshot.chunks.spans(self.source, start, end)
+        return (len(rows), min(row[1] for row in rows), max(row[2] for row in rows)) if rows else None
+
+    def lag_cells(self, arrivals: Spans) -> Iterator[Cells]:
+        """Lateness of the events that arrived in these whole minutes."""
+        yield from self._rolled_cells(MINUTE, arrivals, self._segments("lag", MINUTE, arrivals))
+        for table in self._tail():
+            frame = self.frame(table.take(np.argsort(table[ARRIVAL])))
+            inside, columns = arrivals.locate(frame.table[ARRIVAL] * MICROS)
+            if cells := cells_of(frame.take(inside), "lag", columns):
+                yield cells
+
+    @property
+    def _key_filters(self) -> list[Filter]:
+        return [rule for rule in self._defining if rule.field == self.key]
+
+    def _segments(self, kind: Kind, step: int, spans: Spans) -> list[Any]:
+        if self.rollup is None or not len(spans):
+            return []
+        rows = segment_spans(self._snapshot.connection, Shelf(self.rollup, kind, step), *spans.extent)
+        return [row for row in rows if spans.touch(row.first_at, row.last_at)]
+
+    def _rolled_cells(self, step: int, spans: Spans, segments: list[Any]) -> Iterator[Cells]:
+        steps = Spans(spans.start // (step * MICROS), spans.end // (step * MICROS), spans.column)
+        known, passes = None, None
+        for cells in self._snapshot.caches.segments.read(self._snapshot.connection, [row.id for row in segments]):
+            inside, columns = steps.locate(cells.bucket)
+            cells = replace(cells if len(columns) == len(cells) else cells.take(inside), bucket=columns)
+            if rules := self._key_filters:
+                if passes is None or cells.entities is not known:
+                    known = cells.entities
+                    keys = [key if label == self.key else None for label, key in map(parse_entity, known)]
+                    passes = np.all([passing(rule, keys) for rule in rules], axis=0)
+                cells = cells.take(passes[cells.entity])
+            if cells:
+                yield cells
+
+    def _chunks(self, spans: Spans) -> Iterator[Table]:
+        if len(spans):
+            rows = self._snapshot.chunks.spans(self.source, *spans.extent)
+            yield from self._snapshot.chunks.tables([row.id for row in rows if spans.touch(row.first_at, row.last_at)])
+
+    def _tail(self) -> Iterator[Table]:
+        if table := self._snapshot.tail(self.source):
+            yield table
+
+    def _raw_cells(self, kind: Kind, spans: Spans, tables: Iterator[Table], only: str | None) -> Iterator[Cells]:
+        def located(table: Table) -> Table:
+            inside, columns = spans.locate(table[TIME])
+            part = table if len(columns) == table.size else table.take(np.flatnonzero(inside))
+            return Table(part.size, [*part.names, "column"], lambda name: columns if name == "column" else part[name])
+
+        # Filtering chunk by chunk first spares the other columns of those where nothing passes.
+        passed = (self.frame(located(table)).table for table in tables)
+        for table in regrouped(part for part in passed if part.size):
+            if cells := cells_of(Frame(self.source, table, self.key), kind, table["column"], only):
+                yield cells.summed() if len(cells) >= WORTH_SUMMING else cells

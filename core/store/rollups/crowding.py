@@ -1,0 +1,73 @@
+"""Keeps rollups small when a label has a value for every event. Totals stay exact; raw events keep every value."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..events.columns import Ints, Mask, codes_in, group
+from .cells import Cells, Kind
+
+CROWDED = "\x00crowded"
+"""Stands for all the values, or all the entities, that were folded together."""
+MOST_ENTITIES = 30_000
+MOST_VALUES: dict[Kind, int] = {"label": 1_000, "template": 2_000, "number": 2_000, "events": 1, "lag": 1}
+"""Distinct values of one name, beyond an allowance for each entity: a pod or a disk belongs to its host."""
+VALUES_PER_ENTITY = 4
+
+
+def uncrowded(cells: Cells, most_values: int) -> Cells:
+    """Cell for cell, with crowded entities and values renamed. Cells that now coincide are not yet summed."""
+    if len(cells.entities) > MOST_ENTITIES and len(group(cells.entity)[0]) > MOST_ENTITIES:
+        cells = busiest_entities(cells, MOST_ENTITIES // 3)
+    if len(cells.facets) <= most_values:
+        return cells
+    names: dict[str, int] = {}
+    facet_names = codes_in(names, [name for name, _ in cells.facets])
+    cell_names = facet_names[cells.facet]
+    for name, size in zip(names, np.bincount(facet_names).tolist(), strict=True):
+        if size > most_values:
+            rows = np.flatnonzero(cell_names == names[name])
+            cells = _folded(cells, rows[_to_fold(cells.take(rows), most_values)], name)
+    return cells
+
+
+def busiest_entities(cells: Cells, most: int) -> Cells:
+    """Folds the others, so that a flood of one-off names does not hide the real ones."""
+    busiest = np.flatnonzero(_commonest(cells.entity, cells.count, most))
+    names = {CROWDED: 0}
+    renamed = np.zeros(len(cells.entities), np.int32)
+    renamed[busiest] = codes_in(names, [cells.entities[code] for code in busiest.tolist()])
+    return replace(cells, entities=list(names), entity=renamed[cells.entity])
+
+
+def crowded_names(cells: Cells) -> list[str]:
+    """`CROWDED` itself is among them when entities were folded."""
+    return [name for name, value in cells.facets if value == CROWDED] + [CROWDED] * (CROWDED in cells.entities)
+
+
+def _to_fold(cells: Cells, most: int) -> Mask:
+    """The rare values of the entities that have the most, so that one noisy service does not cost others theirs."""
+    pairs = group(cells.entity.astype(np.int64) * len(cells.facets) + cells.facet)[0]
+    values_of = np.bincount(pairs // len(cells.facets))
+    allowed = most + VALUES_PER_ENTITY * int(np.count_nonzero(values_of))
+    if len(group(cells.facet)[0]) <= allowed:
+        return np.zeros(len(cells), np.bool_)
+    fewest_first = np.sort(values_of)
+    too_many = fewest_first[np.searchsorted(np.cumsum(fewest_first), allowed, "right")]
+    noisy = values_of >= min(too_many, fewest_first[-1] // 4)  # when all are much alike, none is spared
+    return noisy[cells.entity] & ~_commonest(cells.facet, cells.count, allowed // 2)[cells.facet]
+
+
+def _commonest(codes: Ints, counts: Ints, most: int) -> Mask:
+    """A mask of at most `most` codes. Those that tie for the last place are all left out."""
+    totals = np.bincount(codes, counts, minlength=most + 1)
+    return totals > np.sort(totals)[-1 - most]
+
+
+def _folded(cells: Cells, rows: Ints, name: str) -> Cells:
+    if not len(rows):
+        return cells
+    facets = cells.facets if (name, CROWDED) in cells.facets else [*cells.facets, (name, CROWDED)]
+    facet = cells.facet.astype(np.int32)
+    facet[rows] = facets.index((name, CROWDED))
+    return replace(cells, facets=facets, facet=facet)

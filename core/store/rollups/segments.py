@@ -1,0 +1,134 @@
+"""Rollups at rest: sorted cells, a few thousand to a row. A segment never changes; merging replaces it."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from sqlalchemy import Connection
+
+from ..events import packing
+from ..events.columns import MICROS
+from ..events.merging import even_cuts, worth_merging
+from ..sql import insert, run, run_for
+from .cells import Cells, Kind, joined
+from .crowding import MOST_VALUES, crowded_names, uncrowded
+
+SEGMENT_WEIGHT = 8192
+CACHED_WEIGHT = 500_000
+"""In cells: about 20 MB."""
+_NAME_WEIGHT = 4
+
+
+class Shelf(NamedTuple):
+    """The segments of one kind and step in one rollup. Their buckets count steps since the epoch."""
+
+    rollup: int
+    kind: Kind
+    step: int
+
+
+def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, cells: Cells) -> None:
+    """Adds summed cells. `serial` is that of one of their events, and names the run."""
+    micros, place = shelf.step * MICROS, {**shelf._asdict(), "day": day}
+    near = run(
+        connection,
+        "SELECT id, run, weight FROM segments WHERE day = :day AND step = :step AND rollup = :rollup AND kind = :kind"
+        " AND (weight < :small OR (last_at >= :first AND first_at <= :last))",
+        **place, small=SEGMENT_WEIGHT // 2, first=int(cells.bucket[0]) * micros, last=int(cells.bucket[-1]) * micros,
+    ).all()  # fmt: skip
+    merged = worth_merging(near, len(cells), 4 * SEGMENT_WEIGHT)
+    if old := list(run_for(connection, "DELETE FROM segments WHERE id IN :ids RETURNING cells", merged)):
+        cells = joined([cells, *(_unpack(blob) for (blob,) in old)]).summed()
+    if (folded := uncrowded(cells, MOST_VALUES[shelf.kind])) is not cells:
+        cells = folded.summed()
+    starts = np.flatnonzero(np.diff(cells.bucket, prepend=cells.bucket[0] - 1, append=cells.bucket[-1] + 1))
+    rows: list[dict[str, object]] = []
+    for start, end in pairwise(starts[even_cuts(np.diff(starts), SEGMENT_WEIGHT)]):
+        piece = cells.take(slice(start, end)).trimmed()
+        span = {"first_at": int(piece.bucket[0]) * micros, "last_at": int(piece.bucket[-1]) * micros}
+        content = {"crowded": orjson.dumps(crowded_names(piece)).decode(), "cells": _pack(piece)}
+        rows.append({**place, **span, **content, "run": serial, "weight": len(piece)})
+    insert(connection, "segments", rows)
+
+
+def segment_spans(connection: Connection, shelf: Shelf, start: int, end: int) -> Sequence[Any]:
+    """(id, first_at, last_at, crowded) of the segments that may hold buckets that begin in [start, end)."""
+    sql = (
+        "SELECT id, first_at, last_at, crowded FROM segments"
+        " WHERE rollup = :rollup AND kind = :kind AND step = :step AND last_at >= :start AND first_at < :end"
+    )
+    return run(connection, sql, **shelf._asdict(), start=start, end=end).all()
+
+
+class SegmentCache:
+    """Consecutive windows read the same segments again and again."""
+
+    def __init__(self) -> None:
+        self._cells: OrderedDict[int, Cells] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def read(self, connection: Connection, ids: Sequence[int]) -> Iterator[Cells]:
+        """In any order."""
+        with self._lock:
+            known = {segment: self._cells[segment] for segment in ids if segment in self._cells}
+            for segment in known:
+                self._cells.move_to_end(segment)
+        yield from known.values()
+        missing = [segment for segment in ids if segment not in known]
+        for segment, blob in run_for(connection, "SELECT id, cells FROM segments WHERE id IN :ids", missing, 32):
+            cells = _unpack(blob)
+            if len(missing) * SEGMENT_WEIGHT <= CACHED_WEIGHT:  # a longer read would only push itself out
+                self._keep(segment, cells)
+            yield cells
+
+    def _keep(self, segment: int, cells: Cells) -> None:
+        with self._lock:
+            if self._cells.setdefault(segment, cells) is cells:
+                self._weight += _weight(cells)
+            while self._weight > CACHED_WEIGHT:
+                self._weight -= _weight(self._cells.popitem(last=False)[1])
+
+
+def _weight(cells: Cells) -> int:
+    return len(cells) + _NAME_WEIGHT * (len(cells.entities) + len(cells.facets))
+
+
+def _pack(cells: Cells) -> bytes:
+    sections = {
+        "entities": packing.pack_json(cells.entities),
+        "facets": packing.pack_json(cells.facets),
+        "bucket": packing.pack_steps(cells.bucket),
+        "entity": packing.pack_steps(cells.entity),
+        "facet": packing.pack_ints(cells.facet),
+        "count": packing.pack_ints(cells.count),
+    }
+    if cells.values is not None:
+        sections["values"] = packing.pack_values(cells.values)
+    return packing.join_sections(sections)
+
+
+def _unpack(blob: bytes) -> Cells:
+    sections = packing.split_sections(blob)
+    count = packing.unpack_ints(sections["count"])
+    values = packing.unpack_values(sections["values"], len(count)) if "values" in sections else None
+    return Cells(
+        _entities(bytes(sections["entities"])),
+        list(map(tuple, packing.unpack_json(sections["facets"]))),
+        packing.unpack_steps(sections["bucket"]),
+        packing.unpack_steps(sections["entity"]),
+        packing.unpack_ints(sections["facet"]),
+        count,
+        values,
+    )
+
+
+@lru_cache(maxsize=4)
+def _entities(packed: bytes) -> list[str]:
+    """The same list for the same bytes, so that a reader can tell that it has met these entities before."""
+    return packing.unpack_json(packed)

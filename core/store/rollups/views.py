@@ -1,0 +1,133 @@
+"""Which rollups exist, and keeping them in step with the events and the catalog.
+
+The database holds the definitions, so a process that still runs an older catalog keeps the newer rollups whole too.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from ....catalog.durations import HOUR, MINUTE
+from ....catalog.schema import Catalog
+from ....catalog.sources import WHOLE_SOURCE
+from ....catalog.triggers import Filter
+from ..database import Database
+from ..events.chunks import ChunkReader
+from ..events.columns import ARRIVAL, MICROS, SERIAL, TIME, Table, regrouped
+from ..events.frame import Frame
+from ..sql import EVENTS_LOCK, insert, run
+from .cells import KINDS, Cells, cells_of
+from .segments import Shelf, write_segments
+
+UNWANTED_DAYS = 7
+"""How long a rollup outlives the last catalog that asked for it."""
+BUILD_STEP = 200_000
+"""Serial numbers covered by one transaction of a rebuild, so that ingest can go on in between."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    key: str
+    filters: tuple[Filter, ...]
+
+    def __str__(self) -> str:
+        return json.dumps([self.key, sorted({(rule.field, rule.op, rule.value) for rule in self.filters})])
+
+
+def definition_for(key: str, filters: Iterable[Filter]) -> Definition:
+    """Filters on the key need no rollup of their own: a reader applies them to the entities."""
+    return Definition(key, tuple(rule for rule in filters if rule.field != key))
+
+
+def wanted_by(catalog: Catalog) -> set[tuple[str, str]]:
+    """(source, definition): one for each source, and one for each trigger that filters or keys it differently."""
+    primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
+    plain = {(source, str(definition_for(primary, ()))) for source, primary in primaries.items()}
+    return plain | {
+        (source, str(definition_for(trigger.key_field or primaries[source], trigger.filters)))
+        for trigger in catalog.triggers
+        for source in trigger.sources
+        if source in primaries
+    }
+
+
+def all_rollups(connection: Connection) -> dict[tuple[str, str], Any]:
+    rows = run(connection, "SELECT id, source, definition, built_to, backlog_to, wanted_day FROM rollups")
+    return {(row.source, row.definition): row for row in rows}
+
+
+def is_current(rollups: dict[tuple[str, str], Any], wanted: Collection[tuple[str, str]], day: int) -> bool:
+    return all(name in rollups and rollups[name].wanted_day >= day for name in wanted)
+
+
+def register(connection: Connection, wanted: Collection[tuple[str, str]], day: int) -> dict[tuple[str, str], Any]:
+    """Adds wanted rollups, drops those long unwanted, and returns all. A new one has sealed events to catch up on."""
+    rollups = all_rollups(connection)
+    if is_current(rollups, wanted, day):
+        return rollups
+    for name, row in rollups.items():
+        if name in wanted:
+            run(
+                connection,
+                "UPDATE rollups SET wanted_day = :day WHERE id = :id AND wanted_day < :day",
+                day=day,
+                id=row.id,
+            )
+        elif row.wanted_day < day - UNWANTED_DAYS:
+            run(connection, "DELETE FROM segments WHERE rollup = :id", id=row.id)
+            run(connection, "DELETE FROM rollups WHERE id = :id", id=row.id)
+    for source, definition in sorted(set(wanted) - set(rollups)):
+        sql = "SELECT min(first_serial) - 1, max(last_serial) FROM chunks WHERE source = :source"
+        before, last = run(connection, sql, source=source).one()
+        backlog = {"built_to": before or 0, "backlog_to": last or 0}
+        insert(connection, "rollups", [{"source": source, "definition": definition, "wanted_day": day, **backlog}])
+    return all_rollups(connection)
+
+
+def rolled_up(rollup: Any, table: Table) -> Iterator[tuple[Shelf, Cells]]:
+    """What these events add to a rollup."""
+    key, rules = json.loads(rollup.definition)
+    filters = [Filter(field=field, op=op, value=value) for field, op, value in rules]
+    frame = Frame(rollup.source, table, key).where(filters)
+    if not len(frame):
+        return
+    minutes = frame.table[TIME] // (MINUTE * MICROS)
+    for kind in KINDS:
+        if cells := cells_of(frame, kind, minutes):
+            cells = cells.summed()
+            yield Shelf(rollup.id, kind, MINUTE), cells
+            yield Shelf(rollup.id, kind, HOUR), replace(cells, bucket=cells.bucket // (HOUR // MINUTE)).summed()
+    if ARRIVAL in table.names and (late := cells_of(frame, "lag", frame.table[ARRIVAL] // MINUTE)):
+        yield Shelf(rollup.id, "lag", MINUTE), late.summed()
+
+
+def build(db: Database, name: tuple[str, str]) -> None:
+    """Rolls up the events that were sealed before this rollup existed, holding the lock only to write each step."""
+    while True:
+        with db.read() as connection:
+            rollup = all_rollups(connection).get(name)
+            if rollup is None or rollup.built_to >= rollup.backlog_to:
+                return
+            last = min(rollup.built_to + BUILD_STEP, rollup.backlog_to)
+            step = list(_backlog(ChunkReader(db, connection), rollup, rollup.built_to + 1, last))
+        with db.write(EVENTS_LOCK) as connection:
+            sql = "UPDATE rollups SET built_to = :last WHERE id = :id AND built_to = :before"
+            if run(connection, sql, last=last, id=rollup.id, before=rollup.built_to).rowcount:  # or another did it
+                for day, shelf, cells in step:
+                    write_segments(connection, shelf, day, last, cells)
+
+
+def _backlog(reader: ChunkReader, rollup: Any, first: int, last: int) -> Iterator[tuple[int, Shelf, Cells]]:
+    by_day: dict[int, list[int]] = defaultdict(list)
+    for chunk in reader.numbered(first, last):
+        if chunk.source == rollup.source:
+            by_day[chunk.day].append(chunk.id)
+    for day, ids in by_day.items():
+        due = (t.take(np.flatnonzero((t[SERIAL] >= first) & (t[SERIAL] <= last))) for t in reader.tables(ids))
+        for table in regrouped(due):
+            yield from ((day, shelf, cells) for shelf, cells in rolled_up(rollup, table))

@@ -1,1 +1,0 @@
-"""The rules that live flows and replay share."""

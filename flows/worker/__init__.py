@@ -1,0 +1,1 @@
+"""The worker type `triage`, which starts flow runs quickly by forking."""

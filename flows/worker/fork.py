@@ -1,0 +1,91 @@
+"""The worker's side of a forked run.
+
+Prefect's own executor watches the fork, so cancellation, crash reports and hooks are those of a process worker. It is
+not a public interface: tests/flows/test_worker_guards.py names each part that is relied on.
+"""
+
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import signal
+import tempfile
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+from typing import Any, cast
+
+import anyio
+import anyio.abc
+import anyio.to_thread
+from prefect.client.schemas.objects import FlowRun
+from prefect.flows import load_flow_from_flow_run
+from prefect.runner._control_channel import ControlChannel
+from prefect.runner._flow_run_executor import FlowRunExecutorContext
+from prefect.runner._process_manager import ProcessHandle
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorkerResult
+
+from .certificates import load_certificates_once
+from .child import run_flow_run
+
+SERVER_LOST = 255
+"""The exit code that multiprocessing gives each running fork when the fork server dies."""
+
+
+async def start_fork_server() -> None:
+    """Returns at once; the server imports while the worker connects."""
+    multiprocessing.set_forkserver_preload([f"{__package__}.preload"])
+    await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
+    load_certificates_once()
+
+
+async def run_forked(
+    flow_run: FlowRun, entrypoint: str, configuration: ProcessJobConfiguration, started: anyio.abc.TaskStatus[int]
+) -> ProcessWorkerResult:
+    env = {name: value for name, value in configuration.env.items() if value is not None}
+    folder = configuration.working_dir
+    with nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(suffix="prefect") as working_dir:
+        async with FlowRunExecutorContext() as context:
+            starter = ForkStarter(entrypoint, env, working_dir, context.control_channel)
+            executor = context.create_executor(
+                flow_run, starter, resolve_flow=load_flow_from_flow_run, propose_submitting=False
+            )
+            result = await executor.submit(task_status=cast(Any, _ReportsPid(started)))
+    if result is None or result.status_code is None:
+        raise RuntimeError("the flow run's process could not be forked")
+    return ProcessWorkerResult(status_code=result.status_code, identifier=str(result.handle.pid))
+
+
+@dataclass
+class _ReportsPid:
+    status: anyio.abc.TaskStatus[int]
+
+    def started(self, handle: ProcessHandle) -> None:
+        self.status.started(cast(int, handle.pid))
+
+
+@dataclass
+class ForkStarter:
+    entrypoint: str
+    env: dict[str, str]
+    working_dir: str
+    control_channel: ControlChannel
+
+    async def start(
+        self, flow_run: FlowRun, task_status: anyio.abc.TaskStatus[ProcessHandle] = anyio.TASK_STATUS_IGNORED
+    ) -> None:
+        port, token = self.control_channel.register(flow_run.id)
+        env = self.env | {"PREFECT__CONTROL_PORT": str(port), "PREFECT__CONTROL_TOKEN": token}
+        process = multiprocessing.get_context("forkserver").Process(
+            target=run_flow_run, args=(self.entrypoint, env, self.working_dir)
+        )
+        await anyio.to_thread.run_sync(process.start)
+        task_status.started(ProcessHandle(cast(Any, process)))
+        await _exit_of(process)
+
+
+async def _exit_of(process: BaseProcess) -> None:
+    await anyio.wait_readable(process.sentinel)
+    process.join()
+    if process.exitcode == SERVER_LOST:
+        with suppress(ProcessLookupError):  # it is about to be reported as crashed, so it must not go on
+            os.kill(cast(int, process.pid), signal.SIGKILL)

@@ -1,0 +1,26 @@
+"""Tells people what the runs concluded: the cards, then the events and messages that link to them."""
+
+from collections.abc import Callable, Sequence
+
+from ...core.rules.project import Project
+from ...core.store.tables.runs import Run
+from ...core.text.masking import mask
+from ..logs import run_logger
+from .artifacts import publish_artifacts
+from .events import emit_outcomes
+from .notifications import send_notices
+
+
+def announce(project: Project, runs: Sequence[Run], now: float) -> None:
+    """Ends every flow run. It also finishes what a dead process or a failed send left, and it never raises."""
+    eventful = any(run.rounds or run.status != "ok" for run in runs)
+    _attempt("update the artifacts", lambda: publish_artifacts(project, now, eventful=eventful))
+    _attempt("emit events", lambda: emit_outcomes(project, runs))
+    _attempt("send notifications", lambda: send_notices(project, now))
+
+
+def _attempt(what: str, work: Callable[[], None]) -> None:
+    try:
+        work()
+    except Exception as error:  # the conclusion is safe in the database, and the next run tries again
+        run_logger().warning("Could not %s: %s", what, mask(f"{type(error).__name__}: {error}"))

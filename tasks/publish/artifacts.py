@@ -1,0 +1,120 @@
+"""Keeps one artifact for each incident and one overview up to date, in place."""
+
+import hashlib
+import time
+from itertools import takewhile
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
+from prefect.client.schemas.sorting import ArtifactSort
+from sqlalchemy import delete
+from sqlmodel import col, select
+
+from ...catalog.durations import MINUTE
+from ...core.report.incident_view import Thread, latest_threads
+from ...core.rules.project import Project
+from ...core.rules.runs.leases import living, take_turn
+from ...core.store.tables.outbox import Drawn
+from ...core.store.tables.runs import Incident, Lease, deciding, looking
+from ...core.text.escaping import markdown
+from .incident_card import card
+from .links import Links
+from .overview import overview
+
+DRAWING, OVERVIEW_FRESH = "drawing artifacts", "overview is fresh"
+TURN = MINUTE
+QUIET_RECHECK = 5 * MINUTE
+"""Between quiet ticks only slow things change, such as a run leaving the 24 hours of its cap."""
+STALE = col(Incident.version) > col(Incident.published_version)
+
+
+def publish_artifacts(project: Project, now: float, *, eventful: bool) -> None:
+    """One process draws at a time. It looks again before it leaves, so the others need not wait for it."""
+    if eventful:
+        _release(project, OVERVIEW_FRESH)
+    deadline = time.monotonic() + TURN / 2
+    while time.monotonic() < deadline and _is_due(project, now) and take_turn(project, DRAWING, now, TURN):
+        try:
+            _draw(project, now, deadline)
+        except BaseException:
+            _release(project, OVERVIEW_FRESH)
+            raise
+        finally:
+            _release(project, DRAWING)
+
+
+def _is_due(project: Project, now: float) -> bool:
+    with looking(project.db) as session:
+        stale = session.exec(select(Incident.id).where(STALE).limit(1)).first()
+    return stale is not None or OVERVIEW_FRESH not in living(project, now)
+
+
+def _release(project: Project, chore: str) -> None:
+    with deciding(project.db) as session:
+        session.connection().execute(delete(Lease).where(col(Lease.name) == chore))
+
+
+def _draw(project: Project, now: float, deadline: float) -> None:
+    links = Links.relative(project)
+    take_turn(project, OVERVIEW_FRESH, now, QUIET_RECHECK)
+    if _drawn(project, links.overview_key) is None:
+        _draw_overview(project, links, now)  # the cards link to it
+    with looking(project.db) as session:
+        threads = latest_threads(session, STALE)
+    faults: list[Exception] = []
+    for thread in takewhile(lambda _: time.monotonic() < deadline, threads):
+        try:
+            _draw_card(project, thread, links)
+        except httpx.TransportError:
+            raise
+        except Exception as error:  # one card that the server refuses must not hold back the others
+            faults.append(error)
+    _draw_overview(project, links, now)
+    if faults:
+        raise faults[0]
+
+
+def _draw_overview(project: Project, links: Links, now: float) -> None:
+    before = links.overview()
+    # It belongs to no flow run, since a quiet one is deleted after a day.
+    _put(project, links.overview_key, overview(project, links, now), f"Project {markdown(project.catalog.name)}", None)
+    if links.overview() != before:  # it had been deleted, so the cards' links to it are dead
+        with deciding(project.db) as session:
+            for incident in session.exec(select(Incident).filter_by(closed_at=None)):
+                incident.published_version = 0
+
+
+def _draw_card(project: Project, thread: Thread, links: Links) -> None:
+    incident, flagged_in = thread.incident, thread.steps[0].run.flow_run_id
+    description = f"{'Open' if thread.is_open else 'Closed'}: {markdown(str(thread.entity), 120)}"
+    _put(project, links.card_key(incident.id), card(thread, links), description, flagged_in)
+    with deciding(project.db) as session:
+        session.get_one(Incident, incident.id).published_version = incident.version
+
+
+def _drawn(project: Project, key: str) -> Drawn | None:
+    with looking(project.db) as session:
+        return session.get(Drawn, key)
+
+
+def _put(project: Project, key: str, text: str, description: str, flow_run_id: str | None) -> None:
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if (drawn := _drawn(project, key)) and drawn.digest == digest:
+        return
+    owner = UUID(flow_run_id) if flow_run_id else None
+    with get_client(sync_client=True) as client:
+        # Asking by key is right even after a crash, or after a person deleted it.
+        by_key = ArtifactFilter(key=ArtifactFilterKey(any_=[key]))
+        found = client.read_artifacts(artifact_filter=by_key, sort=ArtifactSort.CREATED_DESC, limit=1)
+        # Under another flow run it is the card of an earlier database, whose incidents had the same numbers.
+        if found and found[0].flow_run_id == owner:
+            artifact_id = found[0].id
+            client.update_artifact(artifact_id, ArtifactUpdate(data=text, description=description))
+        else:
+            new = ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=owner)
+            artifact_id = client.create_artifact(new).id
+    with deciding(project.db) as session:
+        session.merge(Drawn(key=key, artifact_id=str(artifact_id), digest=digest))

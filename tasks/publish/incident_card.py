@@ -1,0 +1,99 @@
+"""An incident's card: what broke and what to do, then how the agents got there."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from ...core.report.chart_data import chart_of
+from ...core.report.incident_view import Step, Thread
+from ...core.report.wording import TROUBLE, effort, lifetime, rerun_command, state_of, window
+from ...core.rules.project import Project
+from ...core.store.tables.runs import FindingRecord, Run
+from ...core.text.escaping import markdown
+from ...core.text.format import clock, counted
+from ...core.text.log_templates import gist
+from .chart import chart_image
+from .links import Links
+from .markup import DOT, link, page, small, table
+
+MOST_STEPS = 6
+MOST_SIGNALS = 6
+MOST_LINES = 40
+
+
+def card(thread: Thread, links: Links) -> str:
+    return page([*_head(thread, links), *_story(thread, links)])
+
+
+def _head(thread: Thread, links: Links) -> Iterator[str]:
+    finding = thread.finding
+    yield f"## {markdown(finding.headline)}"
+    if finding.next_step:
+        yield f"**Next step:** {markdown(finding.next_step)}"
+    if run := thread.unsettled:
+        yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
+    facts = [f"**{lifetime(thread.incident)}**", markdown(str(thread.entity), 120), thread.incident.name]
+    yield DOT.join([*facts, link("All incidents", links.overview())])
+    yield next(filter(None, _charts(thread, links.project)), "")
+
+
+def _charts(thread: Thread, project: Project) -> Iterator[str]:
+    """The newest flag's first, worst signal first."""
+    for step in reversed(thread.steps):
+        for signal in step.signals if step.findings else ():
+            if chart := chart_of(project, step.run.trigger, signal):
+                yield chart_image(chart, signal.since)
+
+
+def _story(thread: Thread, links: Links) -> Iterator[str]:
+    steps, left_out = thread.shortened(MOST_STEPS)
+    numbers, cited = count(1), set[str]()
+    for step in steps:
+        if step.has_tick:
+            yield f"### {next(numbers)}. Tick"
+            yield from _tick(step)
+        yield f"### {next(numbers)}. {markdown(step.title, 60)}"
+        for finding in step.findings:
+            yield from _finding(finding, thread, step, cited)
+        yield from _trouble(step.run)
+        name = link(f"{markdown(step.run.agent)} run {step.run.name}", links.run(step.run))
+        yield small([name, *(markdown(note) for note in (effort(step.run), *step.notes))])
+    if left_out:
+        yield f"`prefect-triage show {thread.incident.name}` lists {counted(left_out, 'more run')}."
+
+
+def _tick(step: Step) -> Iterator[str]:
+    yield f"{markdown(step.run.trigger)} looked at {window(step.run)}."
+    signals = step.signals
+    lines = [f"- {markdown(signal.text, 400)}" for signal in signals[:MOST_SIGNALS]]
+    lines += [f"- and {counted(len(signals) - MOST_SIGNALS, 'more signal')}"] if len(signals) > MOST_SIGNALS else []
+    yield "\n".join(lines)
+
+
+def _finding(finding: FindingRecord, thread: Thread, step: Step, cited: set[str]) -> Iterator[str]:
+    yield _paragraphs(thread.note(step, finding))
+    # The root cause's evidence shows beside the root cause, even where triage cited it first.
+    leading = set[str]() if finding is thread.finding else {event["id"] for event in thread.finding.evidence}
+    if events := [event for event in finding.evidence if event["id"] not in cited | leading]:
+        cited.update(event["id"] for event in events)
+        rows = [
+            (
+                f"{markdown(event['id'])}<br><sub>{clock(event['at']).replace(' ', '&nbsp;')}</sub>",
+                f"<samp>{markdown(gist(event['text']), 400)}</samp>",
+            )
+            for event in sorted(events, key=lambda event: event["at"])
+        ]
+        yield table(("Evidence", "Line"), rows)
+
+
+def _trouble(run: Run) -> Iterator[str]:
+    if run.reason:
+        yield markdown(run.reason)
+    if run.partial_note:
+        yield f"**Partial note:** {_paragraphs(run.partial_note)}"
+    if run.status in TROUBLE:
+        yield f"To run it again: `{rerun_command(run)}`"
+
+
+def _paragraphs(text: str) -> str:
+    lines = [markdown(line) for line in text.splitlines() if line.strip()]
+    return "\n\n".join(lines[:MOST_LINES] + ["…"] * (len(lines) > MOST_LINES))

@@ -1,0 +1,50 @@
+"""Addresses in the Prefect UI."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from prefect.settings import get_current_settings
+
+from ...blocks.catalog import block_name
+from ...core.rules.project import Project
+from ...core.store.tables.outbox import Drawn
+from ...core.store.tables.runs import Run, looking
+
+
+@dataclass(frozen=True)
+class Links:
+    project: Project
+    base: str
+
+    @classmethod
+    def absolute(cls, project: Project) -> "Links":
+        """For a message. PREFECT_UI_URL sets the address, where people use another than the worker does."""
+        return cls(project, re.sub(r"(?<=://)[^/]*@", "", get_current_settings().ui_url or "").rstrip("/"))
+
+    @classmethod
+    def relative(cls, project: Project) -> "Links":
+        """For a page of the UI, by whatever name its reader reaches it."""
+        return cls(project, urlsplit(cls.absolute(project).base).path)
+
+    @property
+    def overview_key(self) -> str:
+        return f"{block_name(self.project.catalog.name)}-what-the-agents-found"
+
+    def card_key(self, incident_id: int) -> str:
+        return f"{block_name(self.project.catalog.name)}-incident-i{incident_id}"
+
+    def overview(self) -> str:
+        return self._artifact(self.overview_key)
+
+    def card(self, incident_id: int) -> str:
+        return self._artifact(self.card_key(incident_id))
+
+    def run(self, run: Run) -> str | None:
+        return run.flow_run_id and f"{self.base}/runs/flow-run/{run.flow_run_id}"
+
+    def _artifact(self, key: str) -> str:
+        """A key's page only lists versions, a click from the content, but it is known before the artifact exists."""
+        with looking(self.project.db) as session:
+            drawn = session.get(Drawn, key)
+        return f"{self.base}/artifacts/{f'artifact/{drawn.artifact_id}' if drawn else f'key/{key}'}"

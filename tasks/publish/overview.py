@@ -1,0 +1,92 @@
+"""The project's overview: incidents, then whatever could hide one."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlmodel import Session, col, func, select
+
+from ...core.report.health import agent_health, source_health
+from ...core.report.incident_view import Thread, latest_threads
+from ...core.report.unreviewed import unreviewed, why_waiting
+from ...core.report.wording import lifetime, state_of
+from ...core.rules.project import Project
+from ...core.rules.records import entity_of
+from ...core.rules.silences import in_force
+from ...core.store.tables.runs import Incident, looking
+from ...core.text.escaping import markdown
+from ...core.text.format import clock, counted
+from .links import Links
+from .markup import link, page, small, table
+
+MOST_OPEN, MOST_CLOSED, MOST_UNREVIEWED = 50, 10, 15
+
+
+def overview(project: Project, links: Links, now: float) -> str:
+    """It holds no time that moves by itself, so a quiet tick leaves it the same."""
+    sources = [(markdown(each.source.name), markdown(each.state, 400)) for each in source_health(project, now)]
+    with looking(project.db) as session:
+        return page(
+            [
+                "## What the agents found",
+                *_incidents(session, links),
+                *_unreviewed(session, project),
+                *_silences(session, now),
+                "### Agents",
+                _agents(session, project, now),
+                "### Sources",
+                table(("Source", "State"), sources),
+                small(["This page changes only while ticks run. `prefect-triage status` says whether they do."]),
+            ]
+        )
+
+
+def _incidents(session: Session, links: Links) -> Iterator[str]:
+    is_open = col(Incident.closed_at).is_(None)
+    for title, where, most in (("open", is_open, MOST_OPEN), ("closed", ~is_open, MOST_CLOSED)):
+        total = session.exec(select(func.count()).select_from(Incident).where(where)).one()
+        if total or title == "open":
+            yield f"### {counted(total, f'{title} incident')}" if total else "### No open incident"
+        yield from _cards(latest_threads(session, where, limit=most), links)
+        if total > most:
+            yield f"`prefect-triage findings` lists the other {total - most:,}."
+
+
+def _cards(threads: Sequence[Thread], links: Links) -> Iterator[str]:
+    for thread in threads:
+        finding, incident = thread.finding, thread.incident
+        lines = [link(f"**{markdown(finding.headline)}**", links.card(incident.id))]
+        if thread.is_open and finding.next_step:
+            lines.append(f"Next step: {markdown(finding.next_step, 300)}")
+        facts = [markdown(str(thread.entity), 120), lifetime(incident), incident.name]
+        if run := thread.unsettled:
+            facts.append(f"**{markdown(state_of(run))}**")
+        yield "<br>".join([*lines, small(facts)])
+
+
+def _unreviewed(session: Session, project: Project) -> Iterator[str]:
+    waiting = unreviewed(session, project)
+    yield "### Unreviewed signals"
+    if not waiting:
+        yield "None."
+    else:
+        rows = [
+            (markdown(str(entity_of(row)), 120), markdown(row.signal["text"], 300), markdown(why_waiting(row)))
+            for row in waiting[:MOST_UNREVIEWED]
+        ]
+        yield table(("Entity", "Signal", "Why it waits"), rows)
+        if len(waiting) > MOST_UNREVIEWED:
+            yield f"These are the worst of {len(waiting):,}. `prefect-triage status --json` lists them all."
+
+
+def _silences(session: Session, now: float) -> Iterator[str]:
+    if silences := in_force(session, now):
+        yield "### Silenced"
+        rows = [(markdown(str(entity)), clock(each.until), markdown(each.reason)) for entity, each in silences.items()]
+        yield table(("Entity", "Until", "Reason"), rows)
+
+
+def _agents(session: Session, project: Project, now: float) -> str:
+    rows = [
+        (markdown(each.agent.name), f"{each.runs} of {each.cap}", each.spend, markdown(each.state))
+        for each in agent_health(session, project, now)
+    ]
+    return table(("Agent", "Runs in 24h", "Spend", "State"), rows)

@@ -1,0 +1,95 @@
+"""How a flow run reads in Prefect: its name, tags and final state.
+
+Automations pass all three on to chat, so event text in them is made safe for any markup.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.exceptions import PrefectException
+from prefect.states import Completed, Failed
+
+from ...catalog.compile import TAG
+from ...core.model.entity import Entity
+from ...core.report.incident_view import Step, steps_of
+from ...core.report.wording import rerun_command
+from ...core.rules.project import Project
+from ...core.rules.records import entity_of, subject_of
+from ...core.store.tables.runs import Run, looking
+from ...core.text.escaping import chat
+from ...core.text.format import clock
+
+MOST_ENTITY_TAGS = 10
+# What a flow run with several runs says first.
+_PRECEDENCE = ("exhausted", "failed", "finding", "capped", "no_op")
+
+
+def run_name(run: Run) -> str:
+    entity = subject_of(run)
+    return _name(run, [entity] if entity else [])
+
+
+def run_tags(project: Project, run: Run) -> list[str]:
+    entity = subject_of(run)
+    return [TAG, project.catalog.name, run.agent, *([_short(entity)] if entity else [])]
+
+
+def finish(project: Project, runs: Sequence[Run]) -> State[Any]:
+    """Names and tags the calling flow run for the runs that it ended, and returns its final state."""
+    if not runs:
+        _label(project, [])
+        return Completed(name="NoFinding", message="nothing crossed the threshold")
+    steps = [Step(run, []) for run in runs]
+    if any(run.outcome == "finding" for run in runs):
+        with looking(project.db) as session:
+            steps = steps_of(session, runs)
+    steps.sort(key=lambda step: _PRECEDENCE.index(step.run.outcome or step.run.status))
+    _label(project, steps)
+    return _state(steps)
+
+
+def _state(steps: Sequence[Step]) -> State[Any]:
+    run = steps[0].run
+    reason = chat(run.reason or run.status, 300)
+    if run.status == "exhausted":
+        return Failed(message=f"exhausted: {reason}: {rerun_command(run)}")
+    if run.status == "failed":
+        return Failed(message=reason)
+    if run.status == "capped":
+        return Completed(name="Capped", message=reason)
+    if findings := [finding for step in steps for finding in step.findings]:
+        more = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
+        return Completed(name="Finding", message=chat(findings[0].headline) + more)
+    return Completed(name="NoFinding", message=reason)
+
+
+def _label(project: Project, steps: Sequence[Step]) -> None:
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        return
+    about = [entity for step in steps for entity in (*map(entity_of, step.findings), subject_of(step.run)) if entity]
+    entities, flow_run = list(dict.fromkeys(about)), context.flow_run
+    tags = {*flow_run.tags, TAG, project.catalog.name, *(step.run.agent for step in steps)}
+    tags |= {_short(entity) for entity in entities[:MOST_ENTITY_TAGS]}
+    tags |= {"exhausted"} & {step.run.status for step in steps}
+    name = _name(steps[0].run, entities) if steps else f"{flow_run.parameters.get('trigger')}: {clock(time.time())}"
+    if (name, tags) != (flow_run.name, set(flow_run.tags)):
+        with suppress(httpx.HTTPError, PrefectException):  # a name is not worth failing a run for
+            context.client.update_flow_run(flow_run.id, name=name, tags=sorted(tags))  # pyright: ignore
+
+
+def _name(run: Run, entities: Sequence[Entity]) -> str:
+    if not entities:
+        return f"{run.agent}: {clock(run.at)}"
+    more = f" and {len(entities) - 1} more" if len(entities) > 1 else ""
+    # Prefect passes a run's name through `str.format`.
+    return f"{run.agent}: {_short(entities[0])}{more}".replace("{", "(").replace("}", ")")
+
+
+def _short(entity: Entity) -> str:
+    return chat(str(entity), 80)

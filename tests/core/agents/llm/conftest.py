@@ -1,0 +1,22 @@
+import pytest
+
+from prefect_triage.core.agents.llm import mcp as mcp_tools
+from prefect_triage.core.agents.llm.providers import calls as models
+from support.conversations import Talk, shop_events
+from support.model_server import KINDS
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return shop_events(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(params=KINDS)
+def talk(request, shop):
+    return Talk(request.param, shop)
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    for module in (models, mcp_tools):
+        monkeypatch.setattr(module, "PAUSES", (0,) * len(module.PAUSES))

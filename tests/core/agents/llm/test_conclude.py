@@ -1,0 +1,134 @@
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from prefect_triage.catalog.agents import Agent
+from prefect_triage.core.agents.assignment import Assignment
+from prefect_triage.core.agents.llm.conclude import Concluder
+from prefect_triage.core.agents.llm.scrubber import Scrubber
+from prefect_triage.core.agents.llm.tool_specs import Correction
+from prefect_triage.core.evidence.tools import Toolbox
+from support.conversations import NOW, TICK, TRIAGE
+from support.model_server import Reply, call, conclude
+from support.stores import T0, catalog_with
+
+
+def flag(key, **more):
+    return {"summary": f"{key} fails", "key": key, "verdict": "investigate", **more}
+
+
+def finding(**arguments):
+    return call("conclude", **{"outcome": "finding", **arguments})
+
+
+def entities(result):
+    return [str(each.entity) for each in result.findings]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "told"),
+    [
+        (flag("cart", verdict="page"), "no verdict 'page'; use one of: investigate"),
+        (flag("billing"), "no event carries service=billing"),
+        (flag("cart", label="host"), "no event carries host=cart"),
+        (flag("cart", evidence=["ev1"]), "no tool returned the event ids ev1"),
+        (flag("cart", also=[flag("billing")]), "no event carries service=billing"),
+        (flag("cart", summary=" "), "`summary`"),
+        (flag("cart", outcome="normal"), "`outcome`"),
+        (flag("cart", outcome="no_op", also=[flag("search")]), "must be finding"),
+        ({"summary": "Errors.", "verdict": "investigate", "label": "status"}, "needs a `key`"),
+    ],
+)
+def test_a_mistake_goes_back_and_is_never_accepted(talk, wrong, told):
+    corrected = talk([finding(**wrong), finding(**flag("cart"))], TRIAGE, **TICK)
+    assert told in talk.requests[1].latest
+    assert (entities(corrected), corrected.rounds) == (["service=cart"], 2)
+
+    stubborn = talk([finding(**wrong)], TRIAGE, max_rounds=1, **TICK)
+    assert (stubborn.status, stubborn.findings) == ("exhausted", [])
+    assert told in stubborn.reason
+
+
+def test_a_refused_conclusion_is_kept_as_the_partial_note(talk):
+    assert talk([finding(**flag("billing"))], TRIAGE, max_rounds=1, **TICK).partial_note == "billing fails"
+
+
+def test_an_agent_without_verdicts_can_give_none(talk):
+    talk([conclude("finding", "Down.", verdict="rca"), conclude("finding", "Down.")], {"prompt": "Look."})
+    assert "verdict" not in talk.requests[0].tools["conclude"]["properties"]
+    assert "leave it out" in talk.requests[1].latest
+
+
+def test_only_outcome_and_summary_are_required(talk):
+    result = talk([conclude("finding", "Down.")])
+    assert talk.requests[0].tools["conclude"]["required"] == ["outcome", "summary"]
+    assert (entities(result), result.findings[0].verdict, result.rounds) == (["service=checkout"], None, 1)
+
+
+def test_an_omission_that_would_lose_an_escalation_gets_one_reminder(talk):
+    result = talk([conclude("finding", "Errors everywhere.")], TRIAGE, **TICK)
+    assert "give `key`" in talk.requests[1].latest
+    assert "nothing is escalated" in talk.requests[1].latest
+    assert (entities(result), result.findings[0].verdict, result.rounds) == (["source=web"], None, 2)
+
+
+def test_another_mistake_does_not_use_up_the_reminder(talk):
+    talk([finding(outcome="bad"), finding(summary="Down.", key="cart")], TRIAGE, **TICK)
+    assert "nothing is escalated" in talk.requests[2].latest
+
+
+def test_no_op_with_a_verdict_that_escalates_is_questioned(talk):
+    result = talk([finding(**flag("cart", outcome="no_op")), finding(**flag("cart"))], TRIAGE, **TICK)
+    assert entities(result) == ["service=cart"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        finding(**flag("cart", also=[flag("search"), flag("checkout")])),
+        finding(**flag("service=cart", label=None, also=json.dumps([flag("search"), flag("checkout")]))),
+        Reply(
+            calls=[
+                *conclude("no_op", "The rest is fine.").calls,
+                *(finding(**flag(key)).calls[0] for key in ("cart", "search", "search", "checkout")),
+            ]
+        ),
+    ],
+)
+def test_three_failing_services_are_three_findings(talk, reply):
+    assert entities(talk([reply], TRIAGE, **TICK)) == ["service=cart", "service=search", "service=checkout"]
+
+
+def test_a_sound_no_op_does_not_hide_a_faulty_finding_beside_it(talk):
+    both = Reply(calls=[*conclude("no_op", "Fine.").calls, *finding(**flag("kart")).calls])
+    assert entities(talk([both, finding(**flag("cart"))], TRIAGE, **TICK)) == ["service=cart"]
+
+
+def test_ids_in_the_briefing_may_be_cited(talk):
+    result = talk([conclude("finding", "Down.", evidence="[ev1, ev2]")], briefing="ev1 failed\nev2 failed")
+    assert result.findings[0].evidence == ["ev1", "ev2"]
+
+
+WORDS = st.sampled_from(["finding", "no_op", "investigate", "service", "source", "cart", "web", "ev1", ""]) | st.text()
+ANYTHING = st.recursive(WORDS | st.none() | st.booleans() | st.floats(), lambda inner: st.lists(inner, max_size=2))
+CLAIMS = st.fixed_dictionaries(
+    {"summary": WORDS}, optional=dict.fromkeys(["verdict", "label", "key", "headline", "evidence"], WORDS | ANYTHING)
+)
+
+
+@given(outcome=st.sampled_from(["finding", "no_op"]), claim=CLAIMS, also=st.lists(CLAIMS, max_size=1) | ANYTHING)
+def test_any_arguments_give_a_correction_or_sound_findings(shop, outcome, claim, also):
+    agent = Agent.model_validate({"name": "judge", **TRIAGE})
+    toolbox = Toolbox(shop, catalog_with(), NOW)
+    assignment = Assignment(agent, "schedule", T0, NOW, "service", ["web"], None, "", [], None, [], 6, NOW)
+    with suppress(Correction):
+        result = Concluder(assignment, toolbox, Scrubber([])).read(
+            {"outcome": outcome, "also": also, **claim}, remind=False
+        )
+        assert bool(result.findings) == (outcome == "finding")
+        for each in result.findings:
+            assert toolbox.has_entity(each.entity)
+            assert (each.verdict, each.evidence) in ((None, []), ("investigate", []))

@@ -1,0 +1,81 @@
+"""Catalogs with their own prompts, from events to findings, through `replay`."""
+
+import json
+import re
+
+import pytest
+
+from prefect_triage.core.text.format import iso
+from support.conversations import KEY
+from support.model_server import KINDS, Failure, ModelServer, call, conclude, say
+from support.stores import T0
+
+
+@pytest.fixture(params=KINDS)
+def replay(request, cli, tmp_path, monkeypatch):
+    def run(catalog, source, events, script):
+        (tmp_path / "catalog.yaml").write_text(catalog.replace("kind: openai", f"kind: {request.param}"))
+        (tmp_path / "events.ndjson").write_text("\n".join(map(json.dumps, events)))
+        with ModelServer(script) as server:
+            monkeypatch.setenv("MODEL_URL", server.url(request.param))
+            monkeypatch.setenv("MODEL_KEY", KEY)
+            return cli("replay", "--events", f"{source}=events.ndjson", "--json").rows, server.requests
+
+    return run
+
+
+def restarts(minutes):
+    return [{"ts": iso(T0 + 60 * m), "service": "cart", "status": 503, "message": "restarting"} for m in range(minutes)]
+
+
+def test_a_team_s_own_triage_prompt_hands_off_to_a_larger_model(replay, cases):
+    def script(request):
+        if request.model == "small":
+            return conclude("finding", "cart restarts every minute", key="cart", verdict="investigate")
+        if request.turn == 1:
+            return call("read", selector="service=cart")
+        return conclude("finding", "Out of memory.", verdict="rca", evidence=re.findall(r"ev\d+", request.latest)[:1])
+
+    runs, requests = replay((cases / "catalogs/crash-loops.yaml").read_text(), "web_logs", restarts(20), script)
+    assert [(run["agent"], run["model"], run["status"], run["rounds"]) for run in runs] == [
+        ("triage", "small", "ok", 1),
+        ("rca", "large", "ok", 2),
+        ("triage", "small", "ok", 1),
+    ]
+    assert runs[1]["findings"][0]["key"] == "cart"
+    assert runs[2]["results"] == ["handoff to rca skipped: cooldown"]
+    assert "a service keeps restarting" in requests[0].system
+    assert "cart restarts every minute" in requests[1].briefing
+    assert "Out of memory." in requests[3].briefing
+
+
+def test_a_threshold_s_first_look_ends_in_plain_text(replay, cases):
+    events = [{"ts": iso(T0 + 30), "service": "cart", "status": "failed"}]
+    catalog = (cases / "catalogs/first-look.yaml").read_text()
+    [run], [request] = replay(catalog, "deploys", events, [say("The image is missing.")])
+    assert (run["woken_by"], run["status"], run["max_rounds"]) == ("condition", "ok", 12)
+    assert [(each["key"], each["summary"]) for each in run["findings"]] == [("cart", "The image is missing.")]
+    assert "status=failed" in request.briefing
+
+
+BUDGETED = """
+providers:
+  - { name: local, kind: openai, base_url: "${MODEL_URL}", api_key: "${MODEL_KEY}", price: { input: 10, output: 100 } }
+sources:
+  - name: web
+    connector: webhook
+    config: { event_time_field: ts, labels: [{ name: service, field: service, primary: true }] }
+triggers:
+  - { name: watch, sources: [web], condition: { every: 10m } }
+agents:
+  - { name: judge, trigger: watch, model: small, prompt: Look., budget_usd: 0.05 }
+"""
+
+
+def test_a_failed_run_s_tokens_count_against_the_budget(replay):
+    runs, _ = replay(BUDGETED, "web", restarts(20), [call("read"), Failure(401, KEY), call("read")])
+    assert [(run["status"], run["cost_usd"]) for run in runs] == [
+        ("failed", pytest.approx(0.02)),
+        ("capped", pytest.approx(0.04)),
+    ]
+    assert KEY not in json.dumps(runs)

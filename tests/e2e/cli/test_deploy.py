@@ -1,0 +1,178 @@
+"""`deploy` and plain `prefect deploy --all`, on a real server."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from support.prefect_catalogs import catalog_text
+from support.prefect_server import wait_for
+
+
+class Site:
+    """A user's folder, with a project and a work pool that no other test has."""
+
+    def __init__(self, cli, server):
+        self.cli, self.server, self.name = cli, server, f"Shop_{uuid4().hex[:6]}"
+
+    def write(self, **changes):
+        Path("catalog.yaml").write_text(catalog_text(**{"name": self.name, "work_pool": self.name, **changes}))
+
+    def deploy(self, *options, **changes):
+        self.write(**changes)
+        return self.cli("deploy", *options)
+
+    def deployments(self):
+        found = self.server.post("/deployments/filter", deployments={"tags": {"all_": [self.name]}})
+        return {deployment["name"].removeprefix(f"{self.name}:"): deployment for deployment in found}
+
+    def schedules(self):
+        return [schedule["active"] for schedule in self.deployments()["watch"]["schedules"]]
+
+    def automations(self):
+        return [each for each in self.server.post("/automations/filter") if self.name in each["tags"]]
+
+
+@pytest.fixture
+def site(cli, prefect_server, prefect_api):
+    site = Site(cli, prefect_server)
+    yield site
+    for deployment in site.deployments().values():
+        prefect_server.request("DELETE", f"/deployments/{deployment['id']}")
+
+
+def prefect(*arguments):
+    command = [Path(sys.executable).with_name("prefect"), "--no-prompt", *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def test_deploy_makes_the_pool_the_deployments_and_the_automation_then_prunes_only_its_own(site):
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+    name = f"pager-{uuid4().hex}"
+    block_id = CustomWebhookNotificationBlock(name=name, url=f"{site.server.url}/hello").save(name)
+    notify = [f"custom-webhook/{name}"]
+    finished = site.deploy(notify=notify, rca={"concurrency": 2}, trigger={"description": "{{ $HOME }}"})
+    assert finished.code == 0, finished.err
+
+    watch, rca = site.deployments()["watch"], site.deployments()["rca"]
+    assert site.server.get(f"/work_pools/{site.name}")["type"] == "process"
+    assert watch["schedules"][0]["schedule"]["cron"] == "*/10 * * * *" and watch["pull_steps"] == []
+    assert os.environ["HOME"] not in watch["description"]
+    assert watch["work_queue_name"] == rca["work_queue_name"] == site.name
+    assert rca["global_concurrency_limit"]["limit"] == 2
+    (automation,) = site.automations()
+    assert [action["block_document_id"] for action in automation["actions"]] == [str(block_id)]
+    assert automation["trigger"]["match"] == {"prefect.resource.id": [f"prefect-triage.{site.name}.watch"]}
+
+    site.server.post("/deployments/", name="theirs", flow_id=rca["flow_id"], tags=rca["tags"])
+    assert f"Removed {site.name}:rca" in site.deploy(triage={"handoffs": []}).out
+    assert sorted(site.deployments()) == ["theirs", "watch"]
+    assert [each["id"] for each in site.automations()] == [automation["id"]]
+
+
+def test_a_pause_in_the_ui_survives_a_deploy_and_a_pause_in_the_catalog_is_lifted_by_one(site):
+    assert site.deploy().code == 0
+    watch = site.deployments()["watch"]
+    schedule = f"/deployments/{watch['id']}/schedules/{watch['schedules'][0]['id']}"
+    site.server.request("PATCH", schedule, {"active": False})
+    site.server.post(f"/deployments/{site.deployments()['rca']['id']}/pause_deployment")
+
+    assert site.deploy(trigger={"condition": {"every": "7m"}}).code == 0
+    assert site.schedules() == [False] and site.deployments()["rca"]["paused"]
+    assert site.deployments()["watch"]["schedules"][0]["schedule"]["interval"] == 420
+
+    site.server.request("PATCH", schedule, {"active": True})
+    assert site.deploy(trigger={"paused": True}).code == 0
+    assert site.schedules() == [False] and site.automations() == []
+    assert site.deploy().code == 0
+    assert site.schedules() == [True]
+
+
+def test_another_project_of_the_same_name_is_neither_overwritten_nor_pruned(site, tmp_path, monkeypatch):
+    from prefect_triage.blocks.catalog import find_published
+
+    assert site.deploy().code == 0
+    before = site.deployments(), find_published(site.name).content
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path / "other")
+
+    refused = site.deploy(trigger={"name": "theirs"}, triage={"trigger": "theirs", "handoffs": []})
+    assert refused.code == 2 and "another project named" in refused.err and str(tmp_path) in refused.err
+    site.cli("compile")
+    plain = prefect("deploy", "--all")
+    assert plain.returncode == 1 and "another project named" in plain.stdout and "Traceback" not in plain.stdout
+    assert sorted(site.deployments()) == sorted(before[0]) and find_published(site.name).content == before[1]
+
+    assert site.cli("deploy", "--take-over").code == 0
+    assert list(site.deployments()) == ["theirs"]
+
+
+def test_a_literal_secret_stops_it_before_anything_is_published(site):
+    from prefect_triage.blocks.catalog import find_published
+
+    refused = site.deploy(rca={"webhook_url": "https://chat.test/a", "webhook_token": "hunter2"})
+    assert refused.code == 2 and "${RCA_WEBHOOK_TOKEN}" in refused.err and "hunter2" not in refused.err
+    assert find_published(site.name) is None and site.deployments() == {}
+
+
+def test_a_missing_block_or_a_broken_prefect_yaml_is_named(site):
+    assert "slack-webhook/absent, which is not saved" in site.deploy(notify=["slack-webhook/absent"]).err
+    Path("prefect.yaml").write_text("deployments:\n- name: theirs\n  concurrency_limit: many\n")
+    failed = site.deploy()
+    assert failed.code == 1 and "concurrency_limit" in failed.err
+
+
+def test_plain_prefect_deploy_and_a_stock_worker_are_enough(site, start_worker, tmp_path):
+    Path("flows").mkdir()  # a team's own, which must not shadow ours
+    Path("flows/__init__.py").write_text("raise SystemExit('imported the wrong flows')")
+    steps = "- prefect.deployments.steps.run_shell_script: {script: 'false'}\n"
+    Path("prefect.yaml").write_text(f"build:\n{steps}push:\n{steps}pull:\n{steps}")
+    site.write()
+    site.cli("compile")
+    start_worker(site.name)
+    wait_for(lambda: site.server.http.get(f"/work_pools/{site.name}").is_success, "the worker to make its pool")
+
+    deployed = prefect("deploy", "--all")
+    assert deployed.returncode == 0, deployed.stdout
+    site.write(trigger={"condition": {"every": "5m"}})
+    assert "run `prefect-triage compile`" in prefect("deploy", "--all").stdout
+    Path("catalog.yaml").unlink()
+    assert site.server.wait_for_run(site.server.run(f"triage/{site.name}:watch"))["state_type"] == "COMPLETED"
+
+    (database,) = tmp_path.glob("state/*.db")
+    database.rename(tmp_path / "on-another-machine.db")
+    stranded = site.server.wait_for_run(site.server.run(f"triage/{site.name}:watch"))
+    assert stranded["state_type"] == "FAILED" and "cannot share the database" in stranded["state"]["message"]
+    assert not database.exists()
+
+
+def test_the_automation_is_quiet_while_ticks_come_and_fires_when_they_stop(site, prefect_server, monkeypatch):
+    from prefect.client.orchestration import get_client
+    from prefect.events import emit_event
+
+    from prefect_triage.cli.options import Common
+    from prefect_triage.cli.prefect_api import watchdog
+
+    site.write(trigger={"condition": {"every": "1m"}})
+    monkeypatch.setattr(watchdog, "SLACK_SECONDS", 10 - 2 * 60)  # the shortest wait that Prefect allows
+    with get_client(sync_client=True) as client:
+        watchdog.arm_watchdog(client, Common().load(), [])
+    (automation,) = site.automations()
+    fired = {
+        "event": {"name": ["prefect.automation.triggered"]},
+        "resource": {"id": [f"prefect.automation.{automation['id']}"]},
+    }
+
+    def firings():
+        return prefect_server.post("/events/filter", filter=fired)["total"]
+
+    for _ in range(8):
+        emit_event("prefect-triage.tick", {"prefect.resource.id": f"prefect-triage.{site.name}.watch"})
+        time.sleep(2)
+    assert firings() == 0
+    assert wait_for(firings, "the automation", 60) == 1

@@ -1,0 +1,107 @@
+"""What the forking worker relies on in Prefect. A failure here means that a Prefect release has moved it."""
+
+import inspect
+import json
+import os
+import ssl
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+SIGNATURES = {
+    "prefect.flow_engine:_run_flow_from_runtime_entrypoint": ["flow_run_id", "entrypoint"],
+    "prefect.context:refresh_global_settings_context": [],
+    "prefect.runner._control_channel:ControlChannel.register": ["self", "flow_run_id"],
+    "prefect.runner._flow_run_executor:FlowRunExecutor.submit": ["self", "task_status"],
+    "prefect.runner._flow_run_executor:ProcessStarter.start": ["self", "flow_run", "task_status"],
+    "prefect.runner._flow_run_executor:FlowRunExecutorContext.create_executor": [
+        *("self", "flow_run", "starter", "resolve_flow", "propose_submitting", "hook_runner")
+    ],
+    "prefect.workers.process:ProcessWorker.start": ["self", "run_once", "with_healthcheck", "printer"],
+    "prefect.workers.process:ProcessWorker.run": ["self", "flow_run", "configuration", "task_status"],
+    "prefect.workers.process:ProcessJobConfiguration.prepare_for_flow_run": [
+        *("self", "flow_run", "deployment", "flow", "work_pool", "worker_name", "worker_id")
+    ],
+}
+SOURCES = [
+    ("prefect._internal.control_listener:configure_from_env", '"PREFECT__CONTROL_PORT"'),
+    ("prefect._internal.control_listener:configure_from_env", '"PREFECT__CONTROL_TOKEN"'),
+    ("prefect.flow_engine:_run_flow_from_runtime_entrypoint", "configure_from_env()"),
+    ("prefect.workers.base:BaseJobConfiguration._base_flow_run_environment", '"PREFECT__FLOW_RUN_ID"'),
+    ("prefect.workers.base:BaseJobConfiguration._base_environment", "to_environment_variables(exclude_unset=True)"),
+    ("prefect.workers.base:BaseWorker._get_scheduled_flow_runs", "self._prefetch_seconds"),
+    ("prefect.workers.base:BaseWorker.setup", "CapacityLimiter(self._limit)"),
+    ("prefect.runner._process_manager:ProcessHandle", '"exitcode"'),
+    # A fork ends without `atexit`, so logs and events are sent only if their flush is tied to threading's exit.
+    ("prefect._internal.concurrency.services", "threading._register_atexit"),
+]
+
+
+def find(reference):
+    module, _, path = reference.partition(":")
+    found = import_module(module)
+    for name in filter(None, path.split(".")):
+        found = getattr(found, name)
+    return found
+
+
+def after(code, expression, **env):
+    script = f"import json, sys, threading, psutil; {code}; print(json.dumps({expression}))"
+    return json.loads(subprocess.check_output([sys.executable, "-P", "-c", script], env=os.environ | env))
+
+
+@pytest.mark.parametrize(("reference", "parameters"), SIGNATURES.items())
+def test_signatures(reference, parameters):
+    assert list(inspect.signature(find(reference)).parameters) == parameters
+
+
+@pytest.mark.parametrize(("reference", "text"), SOURCES)
+def test_sources(reference, text):
+    assert text in inspect.getsource(find(reference))
+
+
+def test_a_process_pools_job_template_suits_both_workers():
+    ours, stock = (
+        find("prefect_triage.flows.worker.triage_worker:TriageWorker"),
+        find("prefect.workers.process:ProcessWorker"),
+    )
+    assert ours.get_default_base_job_template() == stock.get_default_base_job_template()
+
+
+def test_prefects_clients_share_a_context_that_still_verifies(monkeypatch):
+    from prefect.client.orchestration import SyncPrefectClient
+    from prefect.settings import temporary_settings
+
+    from prefect_triage.flows.worker.certificates import load_certificates_once
+
+    def context():
+        return SyncPrefectClient("https://127.0.0.1/api")._client._transport._pool._ssl_context
+
+    for module in ("prefect.client.orchestration", "prefect._internal.version_checking"):
+        monkeypatch.setattr(find(module), "ssl", ssl)
+    load_certificates_once()
+    with temporary_settings({"api.tls_insecure_skip_verify": True}):
+        assert context().verify_mode == ssl.CERT_NONE
+    assert context() is context()
+    assert context().verify_mode == ssl.CERT_REQUIRED and context().check_hostname
+
+
+def test_preloading_imports_everything_and_leaves_no_thread_socket_or_file_open():
+    found = after(
+        "from prefect_triage.flows.worker import preload as p; me = psutil.Process()",
+        "[[name for name in (*p.LAZY_IMPORTS, *p._own_modules()) if name not in sys.modules], "
+        "threading.active_count(), me.net_connections('all'), [file.path for file in me.open_files() if file.fd > 2]]",
+    )
+    assert found == [[], 1, [], []]
+
+
+def test_registering_with_prefect_loads_nothing_heavy():
+    registered, loaded = after(
+        "from prefect.workers.base import BaseWorker; types = BaseWorker.get_all_available_worker_types()",
+        "[types, list(sys.modules)]",
+    )
+    assert "triage" in registered
+    heavy = ("pydantic_ai", "sqlmodel", "numpy", "prefect_triage.core", "prefect_triage.catalog")
+    assert [name for name in loaded if name.startswith(heavy)] == []
