@@ -14,9 +14,10 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Pending
 
 from ..catalog.compile import agent_deployment, trigger_deployment
+from ..core.model.reasons import Reason, ReasonCode
 from ..core.rules.project import Project
 from ..core.rules.runs.leases import give_up, keep_waiting
-from ..core.store.tables.runs import Run, looking
+from ..core.store.tables.runs import Run, read_session
 from .context import flow_run_id
 from .flow_runs import api_may_fail
 from .publish.run_state import run_name, run_tags
@@ -31,7 +32,8 @@ def dispatch_all(project: Project, runs: Iterable[Run]) -> list[Run]:
             try:
                 dispatch(project, pending[0])
             except ObjectNotFound:
-                reason = f"the deployment {_deployment(project, pending[0])} is gone; run `prefect-triage deploy`"
+                gone = f"the deployment {_deployment(project, pending[0])} is gone"
+                reason = Reason(ReasonCode.NOT_DEPLOYED, gone, "run `prefect-triage deploy`")
                 ended += filter(None, [give_up(project, pending[0], reason, time.time())])
             del pending[0]
     for run in pending:
@@ -46,7 +48,7 @@ def dispatch(project: Project, run: Run) -> FlowRun:
         "idempotency_key": f"{project.db.id}-{run.name}-{run.attempt}",
         "tags": run_tags(project, run),
     }
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         parent = session.get(Run, run.parent_id) if run.parent_id else None
     if parent and FlowRunContext.get() and parent.flow_run_id == flow_run_id():
         started = cast(FlowRun, run_deployment(name, flow_run_name=run_name(run), timeout=0, **options))

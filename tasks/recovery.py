@@ -10,6 +10,7 @@ from prefect.states import Cancelled, Crashed
 
 from ..catalog.compile import TAG
 from ..catalog.durations import HOUR
+from ..core.model.reasons import Reason, ReasonCode
 from ..core.rules.project import Project
 from ..core.rules.retention import prune
 from ..core.rules.runs.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
@@ -19,7 +20,7 @@ from .dispatch import dispatch_all
 from .flow_runs import HOLDING_A_SLOT, MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
 from .slots import free_leaked_slots
 
-CANCELLED = "cancelled in Prefect"
+CANCELLED = Reason(ReasonCode.CANCELLED, "cancelled in Prefect")
 QUIET_STATES = ["NoFinding", "Skipped"]
 LEASES_TO_START = 3
 """A stock worker on a busy machine can take minutes to get from Pending to the first line."""

@@ -6,11 +6,11 @@ from cyclopts import Parameter, validators
 from sqlmodel import col, func, select
 
 from ...core.model.entity import Entity
-from ...core.report.incident_view import Thread, latest_threads
+from ...core.report.health import unreviewed
+from ...core.report.incident_view import IncidentView, latest_incidents
 from ...core.report.rows import card_row, incidents_of
-from ...core.report.unreviewed import unreviewed
 from ...core.report.wording import lifetime, state_of
-from ...core.store.tables.runs import Incident, looking
+from ...core.store.tables.runs import Incident, read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import counted
 from ..options import COMMON, Common, parse_pair
@@ -43,36 +43,36 @@ def findings(
         [col(Incident.closed_at).is_(None)] if open else []
     )
     project = common.open()
-    with looking(project.db) as session:
-        threads = latest_threads(session, *where, limit=limit or (None if common.json else SHOWN))
+    with read_session(project.db) as session:
+        views = latest_incidents(session, *where, limit=limit or (None if common.json else SHOWN))
         total = session.exec(select(func.count()).select_from(Incident).where(*where)).one()
         waiting = len(unreviewed(session, project))
     if common.json:
-        for thread in threads:
-            emit(card_row(thread))
+        for view in views:
+            emit(card_row(view))
         return
-    for thread in threads:
-        print_head(thread)
+    for view in views:
+        print_head(view)
         say()
-    if not threads:
+    if not views:
         say(f"No {'open ' * open}incident{f' for {entity}' if entity else ''}.")
-    elif total > len(threads):
-        say(f"{len(threads)} of {total:,} incidents; --limit shows more.")
+    elif total > len(views):
+        say(f"{len(views)} of {total:,} incidents; --limit shows more.")
     if waiting:
         paragraph(f"{counted(waiting, 'unreviewed signal')}: `prefect-triage status` lists them.")
-    elif threads:
-        say(f"`prefect-triage show {threads[0].incident.name}` shows one in full.")
+    elif views:
+        say(f"`prefect-triage show {views[0].incident.name}` shows one in full.")
     else:
         say("`prefect-triage status` says whether the watch can see.")
 
 
-def print_head(thread: Thread) -> None:
+def print_head(view: IncidentView) -> None:
     """What broke and what to do."""
-    lead = f"{thread.incident.name:<4} "
+    lead = f"{view.incident.name:<4} "
     indent = " " * len(lead)
-    paragraph(f"{one_line(str(thread.entity))}  ({lifetime(thread.incident)})", lead)
-    paragraph(thread.finding.headline, indent)
-    if thread.finding.next_step:
-        paragraph(thread.finding.next_step, f"{indent}Next: ")
-    if run := thread.unsettled:
+    paragraph(f"{one_line(str(view.entity))}  ({lifetime(view.incident)})", lead)
+    paragraph(view.finding.headline, indent)
+    if view.finding.next_step:
+        paragraph(view.finding.next_step, f"{indent}Next: ")
+    if run := view.unsettled:
         paragraph(f"{state_of(run)} ({run.name})" + (f": {run.reason}" if run.reason else ""), f"{indent}Note: ")

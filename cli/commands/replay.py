@@ -19,7 +19,7 @@ from ...core.rules.project import Project, open_project
 from ...core.rules.runs.execution import Host
 from ...core.sources.intake import load_file
 from ...core.store.database import database_url
-from ...core.store.tables.runs import Run, looking
+from ...core.store.tables.runs import Run, read_session
 from ...core.text.format import clock, counted
 from ..endpoints import connect_mcp, connect_model
 from ..options import COMMON, Common, parse_pair, parse_time, resolve
@@ -53,7 +53,7 @@ def replay(
                 for done, played in enumerate(virtual.replay(project, ticks, host), 1):
                     runs += played
                     advance(done)
-            with looking(project.db) as session:
+            with read_session(project.db) as session:
                 rows = rows_of(session, sorted(runs, key=lambda run: run.id))
     if common.json:
         print_runs(rows, as_json=True)

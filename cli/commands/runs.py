@@ -10,8 +10,7 @@ from ...core.report.incident_view import Step
 from ...core.report.messages import account_of
 from ...core.report.rows import latest_steps, run_row, runs_matching
 from ...core.report.wording import dollars, outcome, rerun_command, took
-from ...core.rules.records import subject_of
-from ...core.store.tables.runs import Run, looking
+from ...core.store.tables.runs import Run, read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted
 from ..options import COMMON, Common
@@ -35,7 +34,7 @@ def runs(
     """List the latest runs, oldest first."""
     where = runs_matching(agent, status, parse_entity(entity) if entity else None)
     project = common.open()
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         # An agent that has left the catalog keeps its runs.
         if agent and session.exec(select(Run.id).filter_by(agent=agent)).first() is None:
             project.catalog.agent(agent)
@@ -78,7 +77,7 @@ def _reasons(step: Step) -> list[str]:
     lines = [account_of(Step(run, [finding])).title for finding in step.findings[:MOST_FINDINGS]]
     lines += [f"and {len(step.findings) - MOST_FINDINGS} more"] if len(step.findings) > MOST_FINDINGS else []
     if not lines:
-        lines.append(": ".join(str(part) for part in (subject_of(run), run.reason) if part))
+        lines.append(": ".join(str(part) for part in (run.entity, run.reason) if part))
     lines += dict.fromkeys(result for result in run.results if " skipped: " in result)
     if run.status == "exhausted":
         lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []

@@ -10,13 +10,13 @@ from sqlmodel import Session, col, select
 from ...catalog.errors import UsageError
 from ...core.model.signal import Chart, Signal
 from ...core.report.chart_data import chart_of
-from ...core.report.incident_view import Step, latest_threads, steps_of
+from ...core.report.incident_view import Step, latest_incidents, steps_of
 from ...core.report.messages import account_of
 from ...core.report.rows import Row, card_row, run_row
 from ...core.report.wording import TROUBLE, effort, outcome, rerun_command, usual_range, window
 from ...core.rules.project import Project
-from ...core.rules.records import find_run, number_in, subject_of
-from ...core.store.tables.runs import FindingRecord, Incident, Run, Silence, looking
+from ...core.rules.records import find_run, number_in
+from ...core.store.tables.runs import FindingRecord, Incident, Run, Silence, read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted, number
 from ...core.text.log_templates import gist
@@ -36,12 +36,12 @@ def show(
     transcript: Annotated[bool, Parameter(help="Also what the model saw and said.")] = False,
     common: Common = COMMON,
 ) -> None:
-    """Show an incident's thread in order, one run, or what a silence hid."""
+    """Show an incident's view in order, one run, or what a silence hid."""
     shows = {"i": _View.incident, "r": _View.run, "s": _View.silence}
     if not (chosen := shows.get(id.strip()[:1].lower())):
         raise UsageError(f"{id!r} is not an id; write i3 for an incident, r12 for a run or s2 for a silence")
     project = common.open()
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         chosen(_View(project, session, transcript, common.json), id)
 
 
@@ -53,20 +53,20 @@ class _View:
     as_json: bool
 
     def incident(self, name: str) -> None:
-        threads = latest_threads(self.session, Incident.id == (number_in(name, "i") or 0))
-        if not threads:
+        views = latest_incidents(self.session, Incident.id == (number_in(name, "i") or 0))
+        if not views:
             raise UsageError(f"there is no incident {name!r}; `prefect-triage findings` lists them")
-        (thread,) = threads
+        (view,) = views
         if self.as_json:
-            emit(card_row(thread) | {"runs": [self._row(step) for step in thread.steps]})
+            emit(card_row(view) | {"runs": [self._row(step) for step in view.steps]})
             return
-        print_head(thread)
-        for step in thread.steps:
+        print_head(view)
+        for step in view.steps:
             if step.has_tick:
                 self._print_tick(step.run, step.signals, name_entities=False)
             _print_title(step)
             for finding in step.findings:
-                paragraph(thread.note(step, finding), INDENT)
+                paragraph(view.note(step, finding), INDENT)
                 _print_evidence(finding)
             self._print_ending(step.run, step.notes)
 
@@ -75,7 +75,7 @@ class _View:
         if self.as_json:
             emit(self._row(step))
             return
-        about = f" for {one_line(str(entity))}" if (entity := subject_of(run)) else ""
+        about = f" for {one_line(str(entity))}" if (entity := run.entity) else ""
         paragraph(f"{run.agent}{about}: {outcome(run)}", f"{run.name}  ")
         children = self.session.exec(select(Run.id).where(Run.parent_id == run.id).order_by(col(Run.id)))
         incidents = {run.incident_id, *(finding.incident_id for finding in step.findings)}

@@ -10,9 +10,9 @@ from ...catalog.errors import UsageError
 from ...core.model.entity import Entity
 from ...core.report.rows import Row
 from ...core.rules.project import Project
-from ...core.rules.records import entity_of, number_in
+from ...core.rules.records import number_in
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import Silence, deciding, looking
+from ...core.store.tables.runs import Silence, read_session, write_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted, iso
 from ...core.text.masking import mask
@@ -51,7 +51,7 @@ def silence(
 
 
 def _listed(project: Project, now: float) -> list[Silence]:
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         ended = select(Silence).where(Silence.until <= now).order_by(col(Silence.until).desc()).limit(ENDED_SHOWN)
         return [*in_force(session, now).values(), *session.exec(ended)]
 
@@ -62,7 +62,7 @@ def _mute(project: Project, entity: Entity, until: float, reason: str, now: floa
         raise UsageError("--for is too long")
     if not project.events.has_value(*entity):
         warn(f"No event carries {entity} yet. If that is a slip, add --lift in place of --for.")
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         muted = in_force(session, now).get(entity) or Silence(
             **entity._asdict(), reason="", created_at=now, until=until
         )
@@ -72,7 +72,7 @@ def _mute(project: Project, entity: Entity, until: float, reason: str, now: floa
 
 
 def _lift(project: Project, name: str, now: float) -> Silence:
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         for entity, muted in in_force(session, now).items():
             if name.strip() == str(entity) or number_in(name, "s") == muted.id:
                 muted.until = now
@@ -96,7 +96,7 @@ def silence_row(muted: Silence) -> Row:
 def _print_head(muted: Silence) -> None:
     state = "is silenced until" if muted.until > time.time() else "was silenced until"
     why = f": {muted.reason}" if muted.reason else ""
-    paragraph(f"{one_line(str(entity_of(muted)))} {state} {clock(muted.until)}{why}", f"{muted.name:<4} ")
+    paragraph(f"{one_line(str(muted.entity))} {state} {clock(muted.until)}{why}", f"{muted.name:<4} ")
 
 
 def _print(muted: Silence) -> None:

@@ -6,13 +6,21 @@ from dataclasses import asdict
 from sqlmodel import func, select
 
 from ...catalog.durations import format_duration
-from ...core.report.health import agent_health, source_health
-from ...core.report.problems import agent_problems, delivery_problems, source_problems, trigger_health, trigger_problems
+from ...core.report.health import (
+    agent_health,
+    agent_problems,
+    delivery_problems,
+    source_health,
+    source_problems,
+    trigger_health,
+    trigger_problems,
+    unreviewed,
+    why_waiting,
+)
 from ...core.report.rows import Row
-from ...core.report.unreviewed import unreviewed, why_waiting
 from ...core.rules.project import Project
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import Incident, looking
+from ...core.store.tables.runs import Incident, read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted, iso
 from ..options import COMMON, Common, parse_time
@@ -32,8 +40,8 @@ def _report(project: Project, now: float) -> Row:
     from ..prefect_api.health import server_health  # imports Prefect, which `status --help` does not need
 
     server, sources = server_health(project), source_health(project, now)
-    with looking(project.db) as session:
-        triggers = trigger_health(session, project, server.paused, now)
+    with read_session(project.db) as session:
+        triggers = list(trigger_health(session, project, server.paused, now))
         agents = agent_health(session, server.project, now)
         waiting = unreviewed(session, project)
         open_incidents = session.exec(select(func.count()).select_from(Incident).filter_by(closed_at=None)).one()
@@ -59,7 +67,7 @@ def _report(project: Project, now: float) -> Row:
             {
                 "name": each.trigger.name,
                 "every": format_duration(each.trigger.step),
-                "last_tick": _iso(each.watermark.ticked_at if each.watermark else None),
+                "last_tick": _iso(each.ticked_at),
                 "state": each.state,
             }
             for each in triggers

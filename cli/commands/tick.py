@@ -98,7 +98,7 @@ def _follow(project: "Project", flow_run_id: UUID, wait: bool, as_json: bool) ->
     from sqlmodel import select
 
     from ...blocks.references import api_errors
-    from ...core.store.tables.runs import Run, looking
+    from ...core.store.tables.runs import Run, read_session
 
     deadline = time.monotonic() + WAIT_FOR_WORKER_S
     with api_errors(), get_client(sync_client=True) as client:
@@ -106,7 +106,7 @@ def _follow(project: "Project", flow_run_id: UUID, wait: bool, as_json: bool) ->
             if state and state.is_scheduled() and time.monotonic() > deadline:
                 raise TriageError("no worker has taken the run; `prefect-triage status` says why")
             time.sleep(0.3)
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         roots = list(session.exec(select(Run.id).where(Run.flow_run_id == str(flow_run_id))))
     if not roots:
         warn(state.message or f"The flow run ended {state.name}.")
@@ -117,12 +117,13 @@ def _follow(project: "Project", flow_run_id: UUID, wait: bool, as_json: bool) ->
 def _print_chain(project: "Project", roots: list[int], as_json: bool) -> int:
     from sqlmodel import col, select
 
+    from ...core.model.reasons import UNFINISHED
     from ...core.report.rows import rows_of
-    from ...core.store.tables.runs import UNFINISHED, Run, looking
+    from ...core.store.tables.runs import Run, read_session
 
     deadline = time.monotonic() + WAIT_FOR_WORKER_S
     while True:
-        with looking(project.db) as session:
+        with read_session(project.db) as session:
             chain: list[Run] = []
             for run in session.exec(select(Run).where(Run.id >= min(roots)).order_by(col(Run.id))):
                 if run.id in roots or (run.woken_by == "handoff" and run.parent_id in {known.id for known in chain}):

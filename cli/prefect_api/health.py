@@ -14,7 +14,7 @@ from ...blocks.references import api_errors
 from ...catalog.compile import agent_deployment, fingerprint, trigger_deployment
 from ...catalog.errors import TriageError
 from ...catalog.schema import Catalog
-from ...core.report.problems import DEPLOY, Problem
+from ...core.report.health import DEPLOY, Problem
 from ...core.rules.project import Project
 from ...core.text.masking import mask
 from ...tasks.context import with_variable_cap

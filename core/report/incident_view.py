@@ -1,6 +1,5 @@
 """An incident as people read it: the runs in order, with what each one found."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -11,17 +10,17 @@ from sqlmodel import Session, col, or_, select
 
 from ...catalog.agents import BUILTIN
 from ..model.entity import Entity
+from ..model.reasons import NoteKind, Outcome, ReasonCode, RunStatus
 from ..model.signal import Signal
-from ..rules.admission import ALREADY_RUNNING
-from ..rules.records import entity_of, load_signals
+from ..rules.incidents import IS_OPEN
+from ..rules.records import load_signals
 from ..rules.runs.conclusion import RESOLVED
-from ..store.tables.runs import FindingRecord, Incident, Run
+from ..store.tables.runs import FindingRecord, Incident, IncidentState, Run
 from .wording import outcome
 
 WITHOUT_CONVERSATION = (defer(Run.briefing), defer(Run.transcript))  # pyright: ignore[reportArgumentType]
 """Query options that leave a run's largest columns in the database."""
 _AT_ONCE = 500
-_HANDOFF = re.compile(r"handoff to \S+ for (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,12 @@ class Step:
     @property
     def notes(self) -> list[str]:
         """The run's results, without the handoffs of its findings on other entities."""
-        own = tuple(f"{entity_of(finding)}: " for finding in self.findings)
-        handoffs = {line: _HANDOFF.fullmatch(line) for line in self.run.results}
-        return [line for line, handoff in handoffs.items() if not handoff or handoff[1].startswith(own)]
+        own = {None, *(str(finding.entity) for finding in self.findings)}
+        return list(dict.fromkeys(note.text for note in self.run.notes if note.entity in own))
+
+    @property
+    def skipped_handoffs(self) -> list[str]:
+        return [note.text for note in self.run.notes if note.kind in (NoteKind.COOLDOWN, NoteKind.SILENCED)]
 
     @property
     def incident_id(self) -> int | None:
@@ -67,18 +69,18 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Thread:
+class IncidentView:
     incident: Incident
     steps: Sequence[Step]
     """Oldest first. At least one has a finding."""
 
     @property
     def entity(self) -> Entity:
-        return entity_of(self.incident)
+        return self.incident.entity
 
     @property
     def is_open(self) -> bool:
-        return self.incident.closed_at is None
+        return self.incident.state is IncidentState.OPEN
 
     @property
     def leading(self) -> Step:
@@ -94,8 +96,8 @@ class Thread:
     @property
     def unsettled(self) -> Run | None:
         """The newest run, if it is under way or did not end well."""
-        last = next(step.run for step in reversed(self.steps) if ALREADY_RUNNING not in (step.run.reason or ""))
-        return None if last.status == "ok" else last
+        last = next(step.run for step in reversed(self.steps) if step.run.reason_code != ReasonCode.ALREADY_RUNNING)
+        return None if last.status is RunStatus.OK else last
 
     def note(self, step: Step, finding: FindingRecord) -> str:
         """The built-in analyst's triage note only repeats the tick's signals, so its headline stands for it."""
@@ -109,22 +111,22 @@ class Thread:
         return steps, len(self.steps) - len(steps)
 
 
-def latest_threads(session: Session, *where: Any, limit: int | None = None) -> list[Thread]:
+def latest_incidents(session: Session, *where: Any, limit: int | None = None) -> list[IncidentView]:
     """The incidents that meet `where`: open ones, worst first, then closed ones, newest first."""
-    matching, is_open = select(Incident).where(*where), col(Incident.closed_at).is_(None)
-    threads = _threads(session, session.exec(matching.where(is_open)).all())
-    threads.sort(key=lambda thread: (-max(step.severity for step in thread.steps), -thread.incident.id))
-    closed = matching.where(~is_open).order_by(col(Incident.id).desc()).limit(limit and max(limit - len(threads), 0))
-    return [*threads, *_threads(session, session.exec(closed).all())][:limit]
+    matching = select(Incident).where(*where)
+    views = _views(session, session.exec(matching.where(IS_OPEN)).all())
+    views.sort(key=lambda view: (-max(step.severity for step in view.steps), -view.incident.id))
+    closed = matching.where(~IS_OPEN).order_by(col(Incident.id).desc()).limit(limit and max(limit - len(views), 0))
+    return [*views, *_views(session, session.exec(closed).all())][:limit]
 
 
-def _threads(session: Session, incidents: Sequence[Incident]) -> list[Thread]:
+def _views(session: Session, incidents: Sequence[Incident]) -> list[IncidentView]:
     """In parts, since a database takes only so many parameters."""
     starts = range(0, len(incidents), _AT_ONCE)
-    return [thread for start in starts for thread in _some_threads(session, incidents[start : start + _AT_ONCE])]
+    return [view for start in starts for view in _some_views(session, incidents[start : start + _AT_ONCE])]
 
 
-def _some_threads(session: Session, incidents: Sequence[Incident]) -> list[Thread]:
+def _some_views(session: Session, incidents: Sequence[Incident]) -> list[IncidentView]:
     found: dict[int, dict[int, list[FindingRecord]]] = {incident.id: {} for incident in incidents}
     on_card = col(FindingRecord.incident_id).in_(found)
     for finding in session.exec(select(FindingRecord).where(on_card).order_by(col(FindingRecord.id))):
@@ -135,7 +137,9 @@ def _some_threads(session: Session, incidents: Sequence[Incident]) -> list[Threa
         if run.incident_id in found:
             found[run.incident_id].setdefault(run.id, [])
     return [
-        Thread(incident, [Step(runs[run_id], found[incident.id][run_id]) for run_id in sorted(found[incident.id])])
+        IncidentView(
+            incident, [Step(runs[run_id], found[incident.id][run_id]) for run_id in sorted(found[incident.id])]
+        )
         for incident in incidents
     ]
 
@@ -143,7 +147,7 @@ def _some_threads(session: Session, incidents: Sequence[Incident]) -> list[Threa
 def steps_of(session: Session, runs: Sequence[Run]) -> list[Step]:
     """Each run with all of its findings."""
     findings: dict[int, list[FindingRecord]] = {run.id: [] for run in runs}
-    if ids := [run.id for run in runs if run.outcome == "finding"]:
+    if ids := [run.id for run in runs if run.outcome is Outcome.FINDING]:
         among = col(FindingRecord.run_id).between(min(ids), max(ids))
         for finding in session.exec(select(FindingRecord).where(among).order_by(col(FindingRecord.id))):
             findings.get(finding.run_id, []).append(finding)

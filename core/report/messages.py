@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model.entity import Entity
-from ..rules.records import entity_of, subject_of
 from ..text.escaping import chat
 from ..text.format import counted
 from .incident_view import Step
@@ -34,11 +33,11 @@ def account_of(step: Step) -> Account:
     run = step.run
     if step.findings:
         finding = step.findings[0]
-        return Account(entity_of(finding), finding.headline, finding.summary, finding.next_step)
+        return Account(finding.entity, finding.headline, finding.summary, finding.next_step)
     lines = [f"Unreviewed: {signal.entity} {signal.text}" for signal in step.signals[:3]]
     lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []
     next_step = rerun_command(run) if run.status == "exhausted" else f"prefect-triage show {run.name}"
-    return Account(subject_of(run), f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
+    return Account(run.entity, f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
 
 
 def compose(project: str, steps: Sequence[Step]) -> tuple[str, str]:

@@ -14,10 +14,11 @@ from ...catalog.agents import Agent
 from ...catalog.durations import MINUTE
 from ...catalog.references import BlockReference, Reference
 from ...catalog.schema import Catalog
+from ..model.reasons import UNFINISHED
 from ..rules.project import Project
 from ..rules.watermarks import boundary
 from ..store.tables.outbox import Outbox
-from ..store.tables.runs import UNFINISHED, FindingRecord, Notice, Run, deciding, looking
+from ..store.tables.runs import FindingRecord, QueuedMessage, Run, read_session, write_session
 from .incident_view import WITHOUT_CONVERSATION, Step
 
 BURST, BURST_WINDOW = 5, 10 * MINUTE
@@ -25,7 +26,7 @@ DIGEST_GAP = 5 * MINUTE
 CLAIM = 5 * MINUTE
 FIRST_RETRY, LONGEST_RETRY = 15, 15 * MINUTE
 MOST_IN_DIGEST = 500
-_OPEN = col(Notice.done_at).is_(None)
+_OPEN = col(QueuedMessage.done_at).is_(None)
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ def _blocks(named: Sequence[BlockReference | str]) -> list[Destination]:
 
 def _waiting(session: Session, catalog: Catalog) -> list[News]:
     """A run's destinations are those of the nearest agent up its chain that has any, or else the catalog's."""
-    query = select(Notice.id, Run, FindingRecord).join(Run, col(Run.id) == Notice.run_id)
-    query = query.outerjoin(FindingRecord, col(FindingRecord.id) == Notice.finding_id)
-    rows = session.exec(query.where(_OPEN).options(*WITHOUT_CONVERSATION).order_by(col(Notice.id))).all()
+    query = select(QueuedMessage.id, Run, FindingRecord).join(Run, col(Run.id) == QueuedMessage.run_id)
+    query = query.outerjoin(FindingRecord, col(FindingRecord.id) == QueuedMessage.finding_id)
+    rows = session.exec(query.where(_OPEN).options(*WITHOUT_CONVERSATION).order_by(col(QueuedMessage.id))).all()
     own = {agent.name: _own_destinations(agent) for agent in catalog.agents}
     fallback = _blocks(catalog.notify)
 
@@ -119,12 +120,12 @@ def _queues(session: Session, waiting: Sequence[News]) -> list[tuple[Destination
 
 def claim_message(project: Project, now: float) -> Message | None:
     """The next message to send. Its destination is the caller's until `record_send`."""
-    with looking(project.db) as session:  # most ticks have nothing to do here, and must not take the lock for it
-        if session.exec(select(Notice.id).where(_OPEN).limit(1)).first() is None:
+    with read_session(project.db) as session:  # most ticks have nothing to do here, and must not take the lock for it
+        if session.exec(select(QueuedMessage.id).where(_OPEN).limit(1)).first() is None:
             return None
         if not any(_plan(session, project.catalog, now)):
             return None
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         done, message = _plan(session, project.catalog, now)
         _close(session, done, now)
         if message:
@@ -163,13 +164,13 @@ def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) ->
 
 def _close(session: Session, done: set[int], now: float) -> None:
     for notice_id in done:
-        session.get_one(Notice, notice_id).done_at = now
+        session.get_one(QueuedMessage, notice_id).done_at = now
     for outbox in session.exec(select(Outbox)):
         outbox.delivered = [notice_id for notice_id in outbox.delivered if notice_id not in done]
 
 
 def record_send(project: Project, message: Message, now: float, error: str | None, retry_after: float = 0.0) -> None:
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         outbox = session.get_one(Outbox, message.destination.key)
         outbox.error = error
         if error:

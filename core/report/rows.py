@@ -7,9 +7,9 @@ from sqlmodel import Session, col, select
 
 from ..model.entity import Entity
 from ..rules.project import Project
-from ..store.tables.runs import FindingRecord, Incident, Run, looking
+from ..store.tables.runs import FindingRecord, Incident, Run, read_session
 from ..text.format import iso
-from .incident_view import WITHOUT_CONVERSATION, Step, Thread, latest_threads, steps_of
+from .incident_view import WITHOUT_CONVERSATION, IncidentView, Step, latest_incidents, steps_of
 
 Row = dict[str, Any]
 
@@ -75,7 +75,7 @@ def run_rows(
     entity: Entity | None = None,
     limit: int | None = None,
 ) -> list[Row]:
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         steps = latest_steps(session, *runs_matching(agent, status, entity), limit=limit)
     return [run_row(step.run, step.findings) for step in steps]
 
@@ -87,18 +87,18 @@ def incidents_of(entity: Entity | None) -> list[Any]:
 
 def incident_cards(project: Project, *, entity: Entity | None = None, limit: int | None = 50) -> list[Row]:
     """Open incidents, worst first, then closed ones, newest first."""
-    with looking(project.db) as session:
-        return [card_row(thread) for thread in latest_threads(session, *incidents_of(entity), limit=limit)]
+    with read_session(project.db) as session:
+        return [card_row(view) for view in latest_incidents(session, *incidents_of(entity), limit=limit)]
 
 
-def card_row(thread: Thread) -> Row:
+def card_row(view: IncidentView) -> Row:
     """It leads with the last word on the incident."""
-    incident, leading = thread.incident, thread.finding
+    incident, leading = view.incident, view.finding
     return {
         "id": incident.name,
         "label": incident.label,
         "key": incident.key,
-        "status": "open" if thread.is_open else "closed",
+        "status": "open" if view.is_open else "closed",
         "opened_at": iso(incident.opened_at),
         "closed_at": incident.closed_at and iso(incident.closed_at),
         "verdict": leading.verdict,
@@ -107,7 +107,7 @@ def card_row(thread: Thread) -> Row:
         "next_step": leading.next_step,
         "findings": [
             {"run_id": step.run.name, "agent": finding.agent, "at": iso(finding.at), **finding_row(finding)}
-            for step in thread.steps
+            for step in view.steps
             for finding in step.findings
         ],
     }

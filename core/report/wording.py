@@ -2,7 +2,6 @@
 
 from ...catalog.agents import BUILTIN, MOST_ROUNDS
 from ..model.signal import Chart
-from ..rules.records import subject_of
 from ..store.tables.runs import Incident, Run
 from ..text.format import clock, number, span
 
@@ -43,7 +42,7 @@ def window(run: Run) -> str:
 
 def state_of(run: Run) -> str:
     """What became of a run that has no conclusion."""
-    about = f" for {entity}" if (entity := subject_of(run)) else ""
+    about = f" for {entity}" if (entity := run.entity) else ""
     verbs = {
         "pending": "is waiting to start",
         "running": "is running",

@@ -1,58 +1,49 @@
-"""Whether an agent may run. Each check returns the reason why not, and is made in the transaction that adds the run."""
+"""Decides whether an agent may run. Each check returns a `Reason` to refuse, or None."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlmodel import Session, col, func, or_, select
 
 from ...catalog.agents import Agent
 from ...catalog.durations import DAY
-from ..store.tables.runs import UNFINISHED, Run, Spend
+from ..model.reasons import UNFINISHED, Reason, ReasonCode, RunStatus, WokenBy
+from ..store.tables.runs import Run, Spend
 from .project import Project
 
-DEEPEST = 3
-TOO_DEEP = f"handoff chain stopped at depth {DEEPEST}"
-ALREADY_RUNNING = "already running"
+MOST_HANDOFFS = 3
 
 
-def new_run(project: Project, agent: Agent, now: float, **fields: object) -> Run:
+def new_run(project: Project, agent: Agent, woken_by: WokenBy, now: float, **fields: Any) -> Run:
     """A pending run that is not stored yet."""
-    defaults = {
-        "agent": agent.name,
-        "model": project.catalog.model_of(agent),
-        "max_rounds": agent.round_limit,
-        "created_at": now,
-        "lease_until": now + project.settings.lease_seconds,
-    }
-    return Run(**(defaults | fields))  # pyright: ignore[reportArgumentType]
+    run = Run(agent=agent.name, woken_by=woken_by, max_rounds=agent.round_limit, created_at=now, **fields)
+    run.model, run.lease_until = project.catalog.model_of(agent), now + project.settings.lease_seconds
+    return run
 
 
 def admit(session: Session, project: Project, run: Run, now: float) -> Run:
-    """Stores the run: pending, or capped with the reason."""
+    """Stores the run, as pending or as capped. The checks share its transaction, so racing runs cannot both pass."""
     agent = project.catalog.agent(run.agent)
-    refusal = (
-        (TOO_DEEP if run.depth > DEEPEST else None)
-        or _already_running(session, run)
-        or spent_limit(session, project, agent, now)
-    )
-    if refusal:
-        run.status, run.reason, run.finished_at = "capped", refusal, now
+    if refusal := _too_deep(run) or _already_running(session, run) or spent_limit(session, project, agent, now):
+        run.end(RunStatus.CAPPED, refusal, now)
     session.add(run)
     session.flush()
     return run
 
 
-def spent_limit(session: Session, project: Project, agent: Agent, now: float) -> str | None:
-    cap = daily_cap(project, agent)
-    if runs_today(session, agent, now) >= cap:
-        return f"daily cap reached: {agent.name} may run {cap} times in 24h; raise its `daily_cap`"
+def spent_limit(session: Session, project: Project, agent: Agent, now: float) -> Reason | None:
+    if runs_today(session, agent, now) >= (cap := daily_cap(project, agent)):
+        text = f"daily cap reached: {agent.name} may run {cap} times in 24h"
+        return Reason(ReasonCode.DAILY_CAP, text, "raise its `daily_cap`")
     return spent_budget(session, agent, now)
 
 
-def spent_budget(session: Session, agent: Agent, now: float) -> str | None:
+def spent_budget(session: Session, agent: Agent, now: float) -> Reason | None:
     if agent.budget_usd is None or (spent := spend_in_period(session, agent, now)) < agent.budget_usd:
         return None
     period = "in total" if agent.budget_period == "total" else f"a {agent.budget_period}"
-    return f"budget reached: {agent.name} has spent ${spent:.4g} of ${agent.budget_usd:g} {period}; raise `budget_usd`"
+    text = f"budget reached: {agent.name} has spent ${spent:.4g} of ${agent.budget_usd:g} {period}"
+    return Reason(ReasonCode.BUDGET, text, "raise `budget_usd`")
 
 
 def daily_cap(project: Project, agent: Agent) -> int:
@@ -74,9 +65,15 @@ def spend_in_period(session: Session, agent: Agent, now: float) -> float:
     return session.exec(spent).one() or 0.0
 
 
-def _already_running(session: Session, run: Run) -> str | None:
+def _too_deep(run: Run) -> Reason | None:
+    text = f"handoff chain stopped at depth {MOST_HANDOFFS}"
+    return Reason(ReasonCode.TOO_DEEP, text) if run.depth > MOST_HANDOFFS else None
+
+
+def _already_running(session: Session, run: Run) -> Reason | None:
     if run.key is None:
         return None
     same_entity = (Run.agent == run.agent, Run.label == run.label, Run.key == run.key)
     other = session.exec(select(Run.id).where(col(Run.status).in_(UNFINISHED), *same_entity)).first()
-    return f"{run.agent} is {ALREADY_RUNNING} for {run.label}={run.key} as r{other}" if other else None
+    text = f"{run.agent} is already running for {run.entity} as r{other}"
+    return Reason(ReasonCode.ALREADY_RUNNING, text) if other else None

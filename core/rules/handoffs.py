@@ -1,55 +1,29 @@
-"""Whether a finding starts another agent."""
+"""Decides whether a finding starts another agent. The handoff cooldown is decided here."""
 
 from sqlmodel import Session, col, select
 
-from ...catalog.agents import Agent, Handoff
+from ...catalog.agents import Handoff
+from ..model.reasons import UNFINISHED, RunStatus, WokenBy
 from ..store.tables.runs import FindingRecord, Run
-from .admission import admit, new_run
+from .admission import new_run
 from .project import Project
 
-USES_COOLDOWN = ("pending", "running", "ok", "exhausted")
+USES_COOLDOWN = (*UNFINISHED, RunStatus.OK, RunStatus.EXHAUSTED)
 
 
-def matching(agent: Agent, verdict: str | None) -> list[Handoff]:
-    return [handoff for handoff in agent.handoffs if handoff.verdict.lower() == (verdict or "").lower()]
-
-
-def holding_cooldown(session: Session, parent: Run, finding: FindingRecord, handoff: Handoff) -> Run | None:
-    """The run in whose cooldown this handoff falls. Runs' `at` is compared, in both directions."""
-    same = select(Run).filter_by(agent=handoff.agent, from_agent=parent.agent, label=finding.label, key=finding.key)
-    near = (Run.at > parent.at - handoff.cooldown, Run.at < parent.at + handoff.cooldown)
+def holding_cooldown(session: Session, finding: FindingRecord, handoff: Handoff) -> Run | None:
+    """The run in whose cooldown this handoff falls, if any. Windows are compared, and that run's may be the later."""
+    same = select(Run).filter_by(agent=handoff.agent, from_agent=finding.agent, label=finding.label, key=finding.key)
+    near = (Run.at > finding.at - handoff.cooldown, Run.at < finding.at + handoff.cooldown)
     holders = same.where(col(Run.status).in_(USES_COOLDOWN), *near)
     return session.exec(holders.order_by(col(Run.at).desc(), col(Run.id).desc())).first()
 
 
-def hand_off(
-    session: Session,
-    project: Project,
-    parent: Run,
-    finding: FindingRecord,
-    handoff: Handoff,
-    tracked: list[int],
-    now: float,
-) -> Run:
-    """Stores the target's run: pending, or capped with the reason."""
-    child = new_run(
-        project,
-        project.catalog.agent(handoff.agent),
-        now,
-        trigger=parent.trigger,
-        woken_by="handoff",
-        parent_id=parent.id,
-        from_agent=parent.agent,
-        depth=parent.depth + 1,
-        label=finding.label,
-        key=finding.key,
-        incident_id=finding.incident_id,
-        start=parent.start,
-        at=parent.at,
-        pinned=parent.pinned,
-        horizon=parent.horizon if parent.pinned else None,
-        signals=finding.signals,
-        tracked_ids=tracked,
-        handed_id=finding.id,
-    )
-    return admit(session, project, child, now)
+def handoff_run(project: Project, parent: Run, finding: FindingRecord, handoff: Handoff, now: float) -> Run:
+    """The target's run, which has yet to be admitted. It has its parent's window and the finding's entity."""
+    inherited = parent.model_dump(include={"trigger", "start", "at", "pinned"})
+    handed = finding.model_dump(include={"label", "key", "incident_id", "signals"})
+    run = new_run(project, project.catalog.agent(handoff.agent), WokenBy.HANDOFF, now, **inherited, **handed)
+    run.parent_id, run.from_agent, run.depth = parent.id, parent.agent, parent.depth + 1
+    run.handed_id, run.horizon = finding.id, parent.horizon if parent.pinned else None
+    return run

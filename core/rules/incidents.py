@@ -1,26 +1,29 @@
-"""One card per entity: opened by a flag, shared by later ones, closed on recovery."""
+"""The life of an incident. A finding opens it, later findings on its entity join it, and recovery closes it.
+
+Only this file changes an incident's state.
+"""
 
 from collections.abc import Sequence
 
 from sqlmodel import Session, col, select
 
 from ...catalog.durations import HOUR
-from ...catalog.schema import Catalog
 from ..detect.detectors.threshold import THRESHOLD
 from ..model.entity import Entity
-from ..store.tables.runs import Incident, TrackedSignal
+from ..store.tables.runs import Incident, IncidentState, Presence, TrackedSignal
+from .project import Project
 
 HOLD_WITHOUT_SIGNALS = HOUR
+"""How long an incident stays open after its last finding, when it has no signal whose end would close it."""
+IS_OPEN = col(Incident.state) == IncidentState.OPEN
 
 
-def flag(session: Session, entity: Entity, at: float, signals: Sequence[TrackedSignal]) -> Incident:
-    """Puts a flag on the entity's open card, or opens one. A retry for signals that are over stays on their card."""
-    if signals and all(row.ended and row.incident_id for row in signals):
+def open_or_join(session: Session, entity: Entity, at: float, signals: Sequence[TrackedSignal]) -> Incident:
+    """The incident for a new finding. A retry for signals that are already over joins theirs, even if it is closed."""
+    if signals and all(row.presence is Presence.OVER and row.incident_id for row in signals):
         return session.get_one(Incident, signals[0].incident_id)
-    open_card = select(Incident).filter_by(label=entity.label, key=entity.key, closed_at=None)
-    incident = session.exec(open_card).first() or Incident(
-        label=entity.label, key=entity.key, opened_at=at, flagged_at=at
-    )
+    incident = session.exec(select(Incident).where(IS_OPEN).filter_by(**entity._asdict())).first()
+    incident = incident or Incident(label=entity.label, key=entity.key, opened_at=at, flagged_at=at)
     incident.flagged_at = max(incident.flagged_at, at)
     session.add(incident)
     session.flush()
@@ -32,23 +35,20 @@ def flag(session: Session, entity: Entity, at: float, signals: Sequence[TrackedS
     return incident
 
 
-def touch(session: Session, incident_id: int | None) -> None:
-    """Its card must be drawn again."""
-    if incident_id is not None:
-        session.get_one(Incident, incident_id).version += 1
-
-
-def close_recovered(session: Session, catalog: Catalog, at: float) -> None:
-    cards = session.exec(select(Incident).filter_by(closed_at=None)).all()
-    if not cards:
+def close_recovered(session: Session, project: Project, at: float) -> None:
+    """Closes each open incident whose signals are all over."""
+    if not (incidents := session.exec(select(Incident).where(IS_OPEN)).all()):
         return
     # A signal that no agent watches any more can never end, so it holds nothing open.
-    watching = {(trigger.name, agent.name) for trigger in catalog.triggers for agent in catalog.agents_on(trigger)}
-    live = select(TrackedSignal.incident_id, TrackedSignal.trigger, TrackedSignal.agent).where(
-        ~col(TrackedSignal.ended)
-    )
-    ongoing = {incident_id for incident_id, trigger, agent in session.exec(live) if (trigger, agent) in watching}
-    for incident in cards:
+    lasting = select(TrackedSignal.incident_id).where(TrackedSignal.presence != Presence.OVER, project.is_watched())
+    ongoing = set(session.exec(lasting))
+    for incident in incidents:
         if incident.id not in ongoing and at >= max(incident.held_until, incident.flagged_at):
-            incident.closed_at = at
-            incident.version += 1
+            incident.state, incident.closed_at = IncidentState.CLOSED, at
+            mark_changed(session, incident.id)
+
+
+def mark_changed(session: Session, incident_id: int | None) -> None:
+    """Has the incident's card drawn again."""
+    if incident_id is not None:
+        session.get_one(Incident, incident_id).version += 1

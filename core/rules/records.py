@@ -1,4 +1,4 @@
-"""Between the values that agents and detectors use and the rows that keep them."""
+"""Converts between stored rows and the values that agents, detectors and commands use."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from ...catalog.errors import UsageError
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..model.signal import Chart, Signal
-from ..store.tables.runs import FindingRecord, Incident, Run, Silence, TrackedSignal
+from ..store.tables.runs import FindingRecord, Run
 
 
 def dump_signal(signal: Signal) -> dict[str, Any]:
@@ -32,17 +32,8 @@ def load_finding(record: FindingRecord) -> Finding:
     return Finding(record.label, record.key, record.summary, record.verdict, record.headline, record.next_step, cited)
 
 
-def entity_of(row: FindingRecord | Incident | Silence | TrackedSignal) -> Entity:
-    return Entity(row.label, row.key)
-
-
-def subject_of(run: Run) -> Entity | None:
-    """The entity that a run is for; a schedule's tick is for none."""
-    return Entity(run.label, run.key) if run.label is not None and run.key is not None else None
-
-
 def number_in(name: str, prefix: str) -> int | None:
-    """12 from `r12`."""
+    """The number in an id, such as 12 in `r12`, or None if `name` is no such id."""
     digits = name.strip().lower().removeprefix(prefix)
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 10 else None
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from ...catalog.errors import UsageError
 from ...catalog.sources import FINDINGS
 from ...catalog.triggers import Schedule, Trigger
+from ..model.reasons import RunStatus
 from ..store.tables.runs import Run
 from ..text.format import iso
-from .admission import DEEPEST
+from .admission import MOST_HANDOFFS
 from .project import Project
 from .runs.execution import Host, execute
 from .sightings import Lookout
@@ -31,12 +32,9 @@ def schedule(project: Project, start: float | None, end: float | None) -> list[t
     last = {trigger.name: boundary(trigger, extent[1]) + trigger.step for trigger in triggers}
     final = max(last.values(), default=0)
     for trigger in triggers:
-        if (
-            FINDINGS in trigger.sources
-        ):  # the last tick's findings come after the last event, and may wake further agents
-            last[trigger.name] = boundary(trigger, final) + trigger.step * (
-                1 if isinstance(trigger.condition, Schedule) else DEEPEST
-            )
+        if FINDINGS in trigger.sources:  # the last tick's findings come after the last event, and may wake more agents
+            more = 1 if isinstance(trigger.condition, Schedule) else MOST_HANDOFFS + 1
+            last[trigger.name] = boundary(trigger, final) + trigger.step * more
     ends = [
         range(int(boundary(t, first)) + t.step, int(last[t.name] if end is None else end) + 1, t.step) for t in triggers
     ]
@@ -55,7 +53,7 @@ def play(lookout: Lookout, tick: Tick, host: Host) -> list[Run]:
     waiting = deque(runs.values())
     while waiting:
         run = waiting.popleft()
-        if run.status == "pending" and (ended := execute(lookout.project, run.id, run.attempt, host)):
+        if run.status is RunStatus.PENDING and (ended := execute(lookout.project, run.id, run.attempt, host)):
             runs |= {later.id: later for later in (ended.run, *ended.handoffs)}
             waiting += ended.handoffs
     return list(runs.values())

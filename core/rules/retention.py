@@ -3,24 +3,24 @@
 from sqlalchemy import delete, tuple_
 from sqlmodel import col, select
 
-from ..store.tables.runs import FindingRecord, Lease, Notice, Run, TrackedSignal, deciding
+from ..store.tables.runs import FindingRecord, Lease, QueuedMessage, Run, TrackedSignal, write_session
 from .project import Project
 
 
 def prune(project: Project, now: float) -> None:
     oldest = now - project.catalog.retention.events
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         connection = session.connection()
         watchers = [(agent.trigger, agent.name) for agent in project.catalog.agents if agent.trigger]
         watcher = tuple_(col(TrackedSignal.trigger), col(TrackedSignal.agent))
         connection.execute(delete(TrackedSignal).where(watcher.not_in(watchers), col(TrackedSignal.last_at) < oldest))
         connection.execute(delete(Lease).where(col(Lease.until) < now))
-        connection.execute(delete(Notice).where(col(Notice.done_at) < oldest))
+        connection.execute(delete(QueuedMessage).where(col(QueuedMessage.done_at) < oldest))
         connection.execute(
             delete(Run).where(
                 col(Run.finished_at) < oldest,
                 col(Run.incident_id).is_(None),
                 col(Run.id).not_in(select(FindingRecord.run_id)),
-                col(Run.id).not_in(select(Notice.run_id)),
+                col(Run.id).not_in(select(QueuedMessage.run_id)),
             )
         )

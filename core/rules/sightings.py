@@ -12,7 +12,7 @@ from ..detect.engine import Surveyor
 from ..model.entity import Entity
 from ..model.signal import Signal
 from ..store.query.selection import selection_of
-from ..store.tables.runs import looking
+from ..store.tables.runs import Presence, read_session
 from ..text.format import clock
 from .project import Project
 from .records import load_signal
@@ -73,6 +73,10 @@ class Lookout:
         return self._surveyors[key]
 
     def _ongoing(self, trigger: Trigger, agent: Agent) -> Sequence[Signal]:
-        with looking(self.project.db) as session:
+        with read_session(self.project.db) as session:
             rows = tracked_for(session, trigger, agent)
-        return [load_signal(row.signal) for row in rows if not row.ended and row.signal["kind"] != UNREACHABLE]
+        return [
+            load_signal(row.signal)
+            for row in rows
+            if row.presence is not Presence.OVER and row.signal["kind"] != UNREACHABLE
+        ]

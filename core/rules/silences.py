@@ -4,13 +4,12 @@ from sqlmodel import Session, select
 
 from ..model.entity import Entity
 from ..store.tables.runs import Silence
-from .records import entity_of
 
 MOST_RECORDED = 500
 
 
 def in_force(session: Session, now: float) -> dict[Entity, Silence]:
-    return {entity_of(silence): silence for silence in session.exec(select(Silence).where(Silence.until > now))}
+    return {silence.entity: silence for silence in session.exec(select(Silence).where(Silence.until > now))}
 
 
 def record_hidden(silence: Silence, at: float, text: str) -> None:

@@ -1,19 +1,20 @@
 """One tick of one trigger, up to the point where agents start.
 
-Signals are found first; then one transaction moves the watermark, tracks them, closes what has recovered and stores the
-runs. A process that dies before it has judged nothing, and one that dies after it leaves runs for the next tick.
+Signals are found first. Then one transaction moves the watermark, tracks them, closes what has recovered and stores the
+runs. If the process dies before that commits, nothing was judged. If it dies later, the next tick takes up the runs.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...catalog.triggers import Trigger
+from ..model.reasons import Note
 from ..sources.pull import is_pulled
-from ..store.tables.runs import Run, deciding
+from ..store.tables.runs import Run, write_session
 from .incidents import close_recovered
 from .sightings import Lookout
 from .signal_state import Tracker
-from .wake import Offer
+from .wake import Waker
 from .watermarks import Due, advance, windows_due
 
 
@@ -33,7 +34,7 @@ class Tick:
 @dataclass(frozen=True)
 class Judged:
     runs: list[Run]
-    """The pending ones are the caller's to execute."""
+    """The caller must execute those that are pending."""
     windows: int = 0
     skipped: str | None = None
     """Why no window was judged."""
@@ -55,26 +56,28 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
     ]
 
     at = due.fresh[-1]
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         judged_to = at - trigger.step if tick.manual else advance(session, trigger, due, tick.now)
         if judged_to is None:
             return overtaken
         trackers = [Tracker(session, trigger, agent) for agent in agents]
-        for tracker, sightings in zip(trackers, seen, strict=True):
-            for end, signal in sightings:
-                tracker.sight(signal, end, again=end <= judged_to)
+        for tracker, signals in zip(trackers, seen, strict=True):
+            for end, signal in signals:
+                tracker.track(signal, end, again=end <= judged_to)
             tracker.sweep(at, tick.unreachable)
-        close_recovered(session, project.catalog, at)
+        close_recovered(session, project, at)
 
         windows = sum(end > judged_to for end in due.fresh)
         start, late = at - windows * trigger.step, [end for end in ends if end <= judged_to]
         notes = [f"source {source} could not be reached: {error}" for source, error in tick.unreachable.items()]
         notes += [f"caught up on {windows} windows"] if windows > 1 else []
-        shared = {"trigger": trigger.name, "flow_run_id": tick.flow_run_id, "pinned": tick.pinned, "results": notes}
-        shared |= {"horizon": at if tick.pinned else None} | ({"woken_by": "manual"} if tick.manual else {})
-        runs = [
-            run
-            for agent, tracker in zip(agents, trackers, strict=True)
-            for run in Offer(session, project, trigger, agent, at, tick.now, shared).make(tracker.rows, start, late)
-        ]
+        shared = {"trigger": trigger.name, "flow_run_id": tick.flow_run_id, "pinned": tick.pinned}
+        shared |= {
+            "horizon": at if tick.pinned else None,
+            "notes": [Note(text) for text in notes],
+        }
+        runs: list[Run] = []
+        for agent, tracker in zip(agents, trackers, strict=True):
+            waker = Waker(session, project, trigger, agent, at, tick.now, tick.manual, shared)
+            runs += waker.runs_for(tracker.rows, start, late)
     return Judged(runs, windows)

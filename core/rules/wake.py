@@ -10,82 +10,70 @@ from ...catalog.durations import DAY
 from ...catalog.sources import FINDINGS
 from ...catalog.triggers import Threshold, Trigger
 from ..model.entity import Entity
-from ..store.tables.runs import Run, TrackedSignal
+from ..model.reasons import UNCONCLUDED, Outcome, Reason, ReasonCode, RunStatus, WokenBy
+from ..store.tables.runs import Presence, Run, SignalState, TrackedSignal
 from ..text.format import clock, counted
 from .admission import admit, new_run, spent_limit
 from .project import Project
-from .records import dump_signal, entity_of
+from .records import dump_signal
 from .runs.lineage import inherit_from_findings
-from .signal_state import as_offered, worst_first
-from .silences import in_force, record_hidden
-from .trouble import leave_unreviewed
+from .signal_state import QUEUED, apply_silence, as_shown, give_to_run, leave_unreviewed, worst_first
+from .silences import in_force
 from .watermarks import window_length
 
-MOST_SIGNALS_OFFERED = 100
+MOST_SIGNALS_IN_RUN = 100
 MOST_THRESHOLD_RUNS = 100
-"""In one tick. The rest stay unreviewed for the next, worst first."""
+"""The most that one tick starts, worst first. The other signals wait for the next tick."""
 
 
 @dataclass(frozen=True)
-class Offer:
+class Waker:
+    """Decides, for one tick, whether one agent wakes and which signals it gets."""
+
     session: Session
     project: Project
     trigger: Trigger
     agent: Agent
     at: float
     now: float
+    manual: bool
     shared: Mapping[str, object]
     """Fields that every run of this tick has."""
 
-    def make(self, rows: list[TrackedSignal], start: float, late: Sequence[float]) -> list[Run]:
-        """`start` is that of the oldest window that this tick judges first; `late` are ends of those judged again."""
-        silenced = self._hide_silenced(rows)
-        ready = worst_first(self._ready([row for row in rows if entity_of(row) not in silenced]))
+    def runs_for(self, rows: list[TrackedSignal], start: float, late: Sequence[float]) -> list[Run]:
+        """The newly judged windows begin at `start`. `late` holds the ends of those judged again for late events."""
+        queued = [row for row in rows if row.state in QUEUED]
+        silences = in_force(self.session, self.now) if queued else {}
+        for row in queued:
+            apply_silence(row, silences.get(row.entity))
+        ready = worst_first(self._ready([row for row in queued if row.state in QUEUED and row.entity not in silences]))
         if isinstance(self.trigger.condition, Threshold):
             by_entity: dict[Entity, list[TrackedSignal]] = {}
             for row in ready:
-                by_entity.setdefault(entity_of(row), []).append(row)
+                by_entity.setdefault(row.entity, []).append(row)
             groups = list(by_entity.items())[:MOST_THRESHOLD_RUNS]
-            return [
-                self._wake(self._for_entity(entity, group), group[:MOST_SIGNALS_OFFERED]) for entity, group in groups
-            ]
+            return [self._wake(self._for_entity(entity, group), group) for entity, group in groups]
 
-        run = self._run("schedule", start=self.at - self.trigger.step, at=self.at)
-        run.results = [*run.results, *(f"{entity} is silenced" for entity in sorted(silenced))]
+        run = self._run(WokenBy.SCHEDULE, start=self.at - self.trigger.step, at=self.at)
+        for entity in sorted({row.entity for row in queued} & silences.keys()):
+            run.add_note(f"{entity} is silenced")
         if self.agent.wakes_always:
             # Only its prompt knows what it looks for, so it must see every window, not just every signal.
-            run.start = start if run.woken_by == "manual" else self._unseen_from(start)
-            run.results += (
-                [f"late events arrived for the time from {clock(late[0] - self.trigger.step)}"] if late else []
-            )
+            run.start = start if self.manual else self._unseen_from(start)
+            if late:
+                run.add_note(f"late events arrived for the time from {clock(late[0] - self.trigger.step)}")
         if ready or self.agent.wakes_always:
-            return [self._wake(run, ready[:MOST_SIGNALS_OFFERED])]
-        run.status, run.outcome, run.finished_at = "ok", "no_op", self.now
-        run.reason = _why_quiet(rows, run.results)
+            return [self._wake(run, ready)]
+        run.outcome = Outcome.NO_OP
+        run.end(RunStatus.OK, _why_quiet(rows, run.results), self.now)
         self.session.add(run)
         return [run]
 
-    def _hide_silenced(self, rows: list[TrackedSignal]) -> set[Entity]:
-        """A signal that outlasts its silence is offered then; one that ends inside it is only recorded."""
-        waiting = [row for row in rows if row.unreviewed and not row.run_id]
-        silences = in_force(self.session, self.now) if waiting else {}
-        hidden: set[Entity] = set()
-        for row in waiting:
-            if silence := silences.get(entity_of(row)):
-                hidden.add(entity_of(row))
-                if row.silence_id != silence.id:
-                    record_hidden(silence, row.last_at, row.signal["text"])
-                row.silence_id = silence.id
-            if row.silence_id and row.ended:
-                row.unreviewed = False
-        return hidden
-
-    def _ready(self, rows: list[TrackedSignal]) -> list[TrackedSignal]:
-        due = [row for row in rows if row.unreviewed and not row.run_id]
+    def _ready(self, due: list[TrackedSignal]) -> list[TrackedSignal]:
         if self.agent.wakes_always and not isinstance(self.trigger.condition, Threshold):
             return due  # it runs anyway, and must not be told that there are no signals
         due = [row for row in due if row.retry_at <= max(self.at, self.now)]
-        # Flagging again while the target is still at its limit would only spend this agent's own cap.
+        # While a handoff's target is still at its limit, waking this agent again would only use up its own cap.
         awaited = {row.waiting_for for row in due}
         targets = [agent for agent in self.project.catalog.agents if agent.name in awaited]
         full = {agent.name for agent in targets if spent_limit(self.session, self.project, agent, self.now)}
@@ -93,37 +81,38 @@ class Offer:
 
     def _unseen_from(self, start: float) -> float:
         """Reaches back over the ticks that this agent failed to judge, at most a day."""
-        own = select(Run.status, Run.start).filter_by(
-            agent=self.agent.name, trigger=self.trigger.name, woken_by="schedule"
-        )
-        last = self.session.exec(own.where(Run.at == start)).first()
-        if last and last[0] in ("capped", "exhausted", "failed"):
+        own = select(Run.status, Run.start).filter_by(agent=self.agent.name, trigger=self.trigger.name, at=start)
+        last = self.session.exec(own.where(Run.woken_by == WokenBy.SCHEDULE)).first()
+        if last and last[0] in UNCONCLUDED:
             return max(last[1], min(start, self.at - DAY // self.trigger.step * self.trigger.step))
         return start
 
     def _for_entity(self, entity: Entity, rows: list[TrackedSignal]) -> Run:
         start = min(row.first_at for row in rows) - window_length(self.trigger)
-        return self._run("condition", start=start, at=max(row.last_at for row in rows), **entity._asdict())
+        return self._run(WokenBy.CONDITION, start=start, at=max(row.last_at for row in rows), **entity._asdict())
 
-    def _run(self, woken_by: str, **fields: object) -> Run:
-        return new_run(self.project, self.agent, self.now, **({"woken_by": woken_by, **self.shared} | fields))
+    def _run(self, woken_by: WokenBy, **fields: object) -> Run:
+        return new_run(
+            self.project, self.agent, WokenBy.MANUAL if self.manual else woken_by, self.now, **self.shared, **fields
+        )
 
     def _wake(self, run: Run, rows: list[TrackedSignal]) -> Run:
-        run.signals = [dump_signal(as_offered(row)) for row in rows]
+        rows = rows[:MOST_SIGNALS_IN_RUN]
+        run.signals = [dump_signal(as_shown(row)) for row in rows]
         run.tracked_ids = [row.id for row in rows]
         if FINDINGS in self.trigger.sources:
             inherit_from_findings(self.session, self.project, self.trigger, run)
         admit(self.session, self.project, run, self.now)
         for row in rows:
-            row.run_id = run.id
-        if run.status == "capped":
+            give_to_run(row, run)
+        if run.status is RunStatus.CAPPED:
             leave_unreviewed(self.session, self.project, run, self.now)
         return run
 
 
-def _why_quiet(rows: list[TrackedSignal], notes: list[str]) -> str:
-    waiting = sum(row.unreviewed for row in rows)
-    known = sum(not row.ended and not row.unreviewed for row in rows)
+def _why_quiet(rows: list[TrackedSignal], notes: list[str]) -> Reason:
+    waiting = sum(row.state is not SignalState.REVIEWED for row in rows)
+    known = sum(row.state is SignalState.REVIEWED and row.presence is not Presence.OVER for row in rows)
     parts = [f"{counted(known, 'signal')} already reviewed"] if known else []
     parts += [f"{counted(waiting, 'unreviewed signal')} held for a later tick"] if waiting else []
-    return "; ".join([*(parts or ["no signals"]), *notes])
+    return Reason(ReasonCode.NOT_WOKEN, "; ".join([*(parts or ["no signals"]), *notes]))

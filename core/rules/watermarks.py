@@ -8,7 +8,7 @@ from sqlmodel import Session, select
 from ...catalog.durations import HOUR, MINUTE
 from ...catalog.schema import Catalog
 from ...catalog.triggers import Schedule, Trigger
-from ..store.tables.runs import TrackedSignal, Watermark, deciding, looking
+from ..store.tables.runs import TrackedSignal, Watermark, read_session, write_session
 from .project import Project
 
 LATEST_ARRIVAL = HOUR
@@ -39,7 +39,7 @@ def start_watching(project: Project, now: float) -> None:
     """Called on deploy. New and unpaused triggers start from now; the others keep their backlog."""
     catalog, mark = project.catalog, project.events.mark()
     active = {trigger.name: trigger for trigger in catalog.triggers if catalog.agents_on(trigger)}
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         for watermark in session.exec(select(Watermark)).all():
             if watermark.trigger not in active:
                 watermark.paused = True
@@ -64,7 +64,7 @@ def _adopt_signals(session: Session, catalog: Catalog, trigger: Trigger) -> None
 def skip_pause(project: Project, trigger: Trigger, resumed_at: float) -> None:
     """The trigger was paused outside the catalog until `resumed_at`."""
     mark = project.events.mark()
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         _start_from(session, trigger, resumed_at, mark)
 
 
@@ -79,7 +79,7 @@ def _start_from(session: Session, trigger: Trigger, at: float, mark: int) -> Wat
 
 
 def watermark_of(project: Project, trigger: Trigger) -> Watermark | None:
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         return session.get(Watermark, trigger.name)
 
 

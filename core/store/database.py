@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, Program
 
 from ...catalog.errors import StoreError
 
-REVISION = "0001"
+REVISION = "0002"
 LOCK_WAIT_S = 120
 
 
@@ -46,7 +46,7 @@ class Database:
     """One project's tables: a SQLite file of its own, or a schema of its own in PostgreSQL."""
 
     def __init__(self, url: URL, project: str, *, expected_id: str | None = None) -> None:
-        """Opens and migrates. With `expected_id` it must be that very store, and is never created."""
+        """Opens the database and migrates it. With `expected_id` it must already exist and have that id."""
         self.url, self.project = url, project
         self.is_sqlite = url.get_backend_name() == "sqlite"
         digest = hashlib.sha256(project.encode()).hexdigest()[:8]

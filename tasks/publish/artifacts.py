@@ -14,11 +14,11 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from ...catalog.durations import MINUTE
-from ...core.report.incident_view import Thread, latest_threads
+from ...core.report.incident_view import IncidentView, latest_incidents
 from ...core.rules.project import Project
 from ...core.rules.runs.leases import living, take_turn
 from ...core.store.tables.outbox import Drawn
-from ...core.store.tables.runs import Incident, Lease, deciding, looking
+from ...core.store.tables.runs import Incident, Lease, read_session, write_session
 from ...core.text.escaping import markdown
 from .incident_card import card
 from .links import Links
@@ -47,13 +47,13 @@ def publish_artifacts(project: Project, now: float, *, eventful: bool) -> None:
 
 
 def _is_due(project: Project, now: float) -> bool:
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         stale = session.exec(select(Incident.id).where(STALE).limit(1)).first()
     return stale is not None or OVERVIEW_FRESH not in living(project, now)
 
 
 def _release(project: Project, chore: str) -> None:
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         session.connection().execute(delete(Lease).where(col(Lease.name) == chore))
 
 
@@ -62,12 +62,12 @@ def _draw(project: Project, now: float, deadline: float) -> None:
     take_turn(project, OVERVIEW_FRESH, now, QUIET_RECHECK)
     if _drawn(project, links.overview_key) is None:
         _draw_overview(project, links, now)  # the cards link to it
-    with looking(project.db) as session:
-        threads = latest_threads(session, STALE)
+    with read_session(project.db) as session:
+        views = latest_incidents(session, STALE)
     faults: list[Exception] = []
-    for thread in takewhile(lambda _: time.monotonic() < deadline, threads):
+    for view in takewhile(lambda _: time.monotonic() < deadline, views):
         try:
-            _draw_card(project, thread, links)
+            _draw_card(project, view, links)
         except httpx.TransportError:
             raise
         except Exception as error:  # one card that the server refuses must not hold back the others
@@ -82,21 +82,21 @@ def _draw_overview(project: Project, links: Links, now: float) -> None:
     # It belongs to no flow run, since a quiet one is deleted after a day.
     _put(project, links.overview_key, overview(project, links, now), f"Project {markdown(project.catalog.name)}", None)
     if links.overview() != before:  # it had been deleted, so the cards' links to it are dead
-        with deciding(project.db) as session:
+        with write_session(project.db) as session:
             for incident in session.exec(select(Incident).filter_by(closed_at=None)):
                 incident.published_version = 0
 
 
-def _draw_card(project: Project, thread: Thread, links: Links) -> None:
-    incident, flagged_in = thread.incident, thread.steps[0].run.flow_run_id
-    description = f"{'Open' if thread.is_open else 'Closed'}: {markdown(str(thread.entity), 120)}"
-    _put(project, links.card_key(incident.id), card(thread, links), description, flagged_in)
-    with deciding(project.db) as session:
+def _draw_card(project: Project, view: IncidentView, links: Links) -> None:
+    incident, flagged_in = view.incident, view.steps[0].run.flow_run_id
+    description = f"{'Open' if view.is_open else 'Closed'}: {markdown(str(view.entity), 120)}"
+    _put(project, links.card_key(incident.id), card(view, links), description, flagged_in)
+    with write_session(project.db) as session:
         session.get_one(Incident, incident.id).published_version = incident.version
 
 
 def _drawn(project: Project, key: str) -> Drawn | None:
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         return session.get(Drawn, key)
 
 
@@ -116,5 +116,5 @@ def _put(project: Project, key: str, text: str, description: str, flow_run_id: s
         else:
             new = ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=owner)
             artifact_id = client.create_artifact(new).id
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         session.merge(Drawn(key=key, artifact_id=str(artifact_id), digest=digest))

@@ -9,7 +9,7 @@ from ...core.report.incident_view import Step, steps_of
 from ...core.report.messages import account_of
 from ...core.report.wording import TROUBLE
 from ...core.rules.project import Project
-from ...core.store.tables.runs import Run, looking
+from ...core.store.tables.runs import Run, read_session
 from ...core.text.escaping import chat
 from ..logs import run_logger
 from .links import Links
@@ -19,7 +19,7 @@ def emit_outcomes(project: Project, runs: Sequence[Run]) -> None:
     """One event for each finding, and for each capped, exhausted or failed run."""
     if not (notable := [run for run in runs if run.outcome == "finding" or run.status in TROUBLE]):
         return
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         steps = steps_of(session, notable)
     for step in steps:
         for single in [Step(step.run, [finding]) for finding in step.findings] or [step]:

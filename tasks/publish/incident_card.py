@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from ...core.report.chart_data import chart_of
-from ...core.report.incident_view import Step, Thread
+from ...core.report.incident_view import IncidentView, Step
 from ...core.report.wording import TROUBLE, effort, lifetime, rerun_command, state_of, window
 from ...core.rules.project import Project
 from ...core.store.tables.runs import FindingRecord, Run
@@ -20,32 +20,32 @@ MOST_SIGNALS = 6
 MOST_LINES = 40
 
 
-def card(thread: Thread, links: Links) -> str:
-    return page([*_head(thread, links), *_story(thread, links)])
+def card(view: IncidentView, links: Links) -> str:
+    return page([*_head(view, links), *_story(view, links)])
 
 
-def _head(thread: Thread, links: Links) -> Iterator[str]:
-    finding = thread.finding
+def _head(view: IncidentView, links: Links) -> Iterator[str]:
+    finding = view.finding
     yield f"## {markdown(finding.headline)}"
     if finding.next_step:
         yield f"**Next step:** {markdown(finding.next_step)}"
-    if run := thread.unsettled:
+    if run := view.unsettled:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
-    facts = [f"**{lifetime(thread.incident)}**", markdown(str(thread.entity), 120), thread.incident.name]
+    facts = [f"**{lifetime(view.incident)}**", markdown(str(view.entity), 120), view.incident.name]
     yield DOT.join([*facts, link("All incidents", links.overview())])
-    yield next(filter(None, _charts(thread, links.project)), "")
+    yield next(filter(None, _charts(view, links.project)), "")
 
 
-def _charts(thread: Thread, project: Project) -> Iterator[str]:
+def _charts(view: IncidentView, project: Project) -> Iterator[str]:
     """The newest flag's first, worst signal first."""
-    for step in reversed(thread.steps):
+    for step in reversed(view.steps):
         for signal in step.signals if step.findings else ():
             if chart := chart_of(project, step.run.trigger, signal):
                 yield chart_image(chart, signal.since)
 
 
-def _story(thread: Thread, links: Links) -> Iterator[str]:
-    steps, left_out = thread.shortened(MOST_STEPS)
+def _story(view: IncidentView, links: Links) -> Iterator[str]:
+    steps, left_out = view.shortened(MOST_STEPS)
     numbers, cited = count(1), set[str]()
     for step in steps:
         if step.has_tick:
@@ -53,12 +53,12 @@ def _story(thread: Thread, links: Links) -> Iterator[str]:
             yield from _tick(step)
         yield f"### {next(numbers)}. {markdown(step.title, 60)}"
         for finding in step.findings:
-            yield from _finding(finding, thread, step, cited)
+            yield from _finding(finding, view, step, cited)
         yield from _trouble(step.run)
         name = link(f"{markdown(step.run.agent)} run {step.run.name}", links.run(step.run))
         yield small([name, *(markdown(note) for note in (effort(step.run), *step.notes))])
     if left_out:
-        yield f"`prefect-triage show {thread.incident.name}` lists {counted(left_out, 'more run')}."
+        yield f"`prefect-triage show {view.incident.name}` lists {counted(left_out, 'more run')}."
 
 
 def _tick(step: Step) -> Iterator[str]:
@@ -69,10 +69,10 @@ def _tick(step: Step) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _finding(finding: FindingRecord, thread: Thread, step: Step, cited: set[str]) -> Iterator[str]:
-    yield _paragraphs(thread.note(step, finding))
+def _finding(finding: FindingRecord, view: IncidentView, step: Step, cited: set[str]) -> Iterator[str]:
+    yield _paragraphs(view.note(step, finding))
     # The root cause's evidence shows beside the root cause, even where triage cited it first.
-    leading = set[str]() if finding is thread.finding else {event["id"] for event in thread.finding.evidence}
+    leading = set[str]() if finding is view.finding else {event["id"] for event in view.finding.evidence}
     if events := [event for event in finding.evidence if event["id"] not in cited | leading]:
         cited.update(event["id"] for event in events)
         rows = [

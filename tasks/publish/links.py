@@ -9,7 +9,7 @@ from prefect.settings import get_current_settings
 from ...blocks.catalog import block_name
 from ...core.rules.project import Project
 from ...core.store.tables.outbox import Drawn
-from ...core.store.tables.runs import Run, looking
+from ...core.store.tables.runs import Run, read_session
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,6 @@ class Links:
 
     def _artifact(self, key: str) -> str:
         """A key's page only lists versions, a click from the content, but it is known before the artifact exists."""
-        with looking(self.project.db) as session:
+        with read_session(self.project.db) as session:
             drawn = session.get(Drawn, key)
         return f"{self.base}/artifacts/{f'artifact/{drawn.artifact_id}' if drawn else f'key/{key}'}"

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from sqlmodel import Session, col, func, select
 
-from ...core.report.health import agent_health, source_health
-from ...core.report.incident_view import Thread, latest_threads
-from ...core.report.unreviewed import unreviewed, why_waiting
+from ...core.report.health import agent_health, source_health, unreviewed, why_waiting
+from ...core.report.incident_view import IncidentView, latest_incidents
 from ...core.report.wording import lifetime, state_of
 from ...core.rules.project import Project
-from ...core.rules.records import entity_of
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import Incident, looking
+from ...core.store.tables.runs import Incident, read_session
 from ...core.text.escaping import markdown
 from ...core.text.format import clock, counted
 from .links import Links
@@ -23,7 +21,7 @@ MOST_OPEN, MOST_CLOSED, MOST_UNREVIEWED = 50, 10, 15
 def overview(project: Project, links: Links, now: float) -> str:
     """It holds no time that moves by itself, so a quiet tick leaves it the same."""
     sources = [(markdown(each.source.name), markdown(each.state, 400)) for each in source_health(project, now)]
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         return page(
             [
                 "## What the agents found",
@@ -45,19 +43,19 @@ def _incidents(session: Session, links: Links) -> Iterator[str]:
         total = session.exec(select(func.count()).select_from(Incident).where(where)).one()
         if total or title == "open":
             yield f"### {counted(total, f'{title} incident')}" if total else "### No open incident"
-        yield from _cards(latest_threads(session, where, limit=most), links)
+        yield from _cards(latest_incidents(session, where, limit=most), links)
         if total > most:
             yield f"`prefect-triage findings` lists the other {total - most:,}."
 
 
-def _cards(threads: Sequence[Thread], links: Links) -> Iterator[str]:
-    for thread in threads:
-        finding, incident = thread.finding, thread.incident
+def _cards(views: Sequence[IncidentView], links: Links) -> Iterator[str]:
+    for view in views:
+        finding, incident = view.finding, view.incident
         lines = [link(f"**{markdown(finding.headline)}**", links.card(incident.id))]
-        if thread.is_open and finding.next_step:
+        if view.is_open and finding.next_step:
             lines.append(f"Next step: {markdown(finding.next_step, 300)}")
-        facts = [markdown(str(thread.entity), 120), lifetime(incident), incident.name]
-        if run := thread.unsettled:
+        facts = [markdown(str(view.entity), 120), lifetime(incident), incident.name]
+        if run := view.unsettled:
             facts.append(f"**{markdown(state_of(run))}**")
         yield "<br>".join([*lines, small(facts)])
 
@@ -69,7 +67,7 @@ def _unreviewed(session: Session, project: Project) -> Iterator[str]:
         yield "None."
     else:
         rows = [
-            (markdown(str(entity_of(row)), 120), markdown(row.signal["text"], 300), markdown(why_waiting(row)))
+            (markdown(str(row.entity), 120), markdown(row.signal["text"], 300), markdown(why_waiting(row)))
             for row in waiting[:MOST_UNREVIEWED]
         ]
         yield table(("Entity", "Signal", "Why it waits"), rows)

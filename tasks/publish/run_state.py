@@ -19,8 +19,7 @@ from ...core.model.entity import Entity
 from ...core.report.incident_view import Step, steps_of
 from ...core.report.wording import rerun_command
 from ...core.rules.project import Project
-from ...core.rules.records import entity_of, subject_of
-from ...core.store.tables.runs import Run, looking
+from ...core.store.tables.runs import Run, read_session
 from ...core.text.escaping import chat
 from ...core.text.format import clock
 
@@ -30,12 +29,12 @@ _PRECEDENCE = ("exhausted", "failed", "finding", "capped", "no_op")
 
 
 def run_name(run: Run) -> str:
-    entity = subject_of(run)
+    entity = run.entity
     return _name(run, [entity] if entity else [])
 
 
 def run_tags(project: Project, run: Run) -> list[str]:
-    entity = subject_of(run)
+    entity = run.entity
     return [TAG, project.catalog.name, run.agent, *([_short(entity)] if entity else [])]
 
 
@@ -46,7 +45,7 @@ def finish(project: Project, runs: Sequence[Run]) -> State[Any]:
         return Completed(name="NoFinding", message="nothing crossed the threshold")
     steps = [Step(run, []) for run in runs]
     if any(run.outcome == "finding" for run in runs):
-        with looking(project.db) as session:
+        with read_session(project.db) as session:
             steps = steps_of(session, runs)
     steps.sort(key=lambda step: _PRECEDENCE.index(step.run.outcome or step.run.status))
     _label(project, steps)
@@ -72,7 +71,9 @@ def _label(project: Project, steps: Sequence[Step]) -> None:
     context = FlowRunContext.get()
     if context is None or context.flow_run is None:
         return
-    about = [entity for step in steps for entity in (*map(entity_of, step.findings), subject_of(step.run)) if entity]
+    about = [
+        entity for step in steps for entity in (*(found.entity for found in step.findings), step.run.entity) if entity
+    ]
     entities, flow_run = list(dict.fromkeys(about)), context.flow_run
     tags = {*flow_run.tags, TAG, project.catalog.name, *(step.run.agent for step in steps)}
     tags |= {_short(entity) for entity in entities[:MOST_ENTITY_TAGS]}

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlmodel import select
 
 from prefect_triage.core.store.query.selection import Selection
-from prefect_triage.core.store.tables.runs import Notice, Silence, Spend, deciding, looking
+from prefect_triage.core.store.tables.runs import QueuedMessage, Silence, Spend, read_session, write_session
 from support.timelines import Timeline, chain, minute
 
 CATALOG = chain()
@@ -21,8 +21,8 @@ def contents(shop):
     stored = [
         frame.event(row) for frame in events.scan(Selection(("web", "findings")), *whole) for row in range(len(frame))
     ]
-    with looking(shop.project.db) as session:
-        rules = [row.model_dump() for table in (Silence, Notice, Spend) for row in session.exec(select(table))]
+    with read_session(shop.project.db) as session:
+        rules = [row.model_dump() for table in (Silence, QueuedMessage, Spend) for row in session.exec(select(table))]
     return {
         "runs": shop.runs(),
         "cards": shop.cards(),
@@ -46,7 +46,7 @@ def write_release(folder):
         shop.traffic(140, 150)
         shop.traffic(140, 150, status="500", per_minute=8)
         shop.ticks(130, 150)
-        with deciding(shop.project.db) as session:
+        with write_session(shop.project.db) as session:
             session.add(Silence(label="service", key="legacy", reason="known", created_at=minute(0), until=minute(900)))
             session.add(Spend(agent="rca", day=20514, cost_usd=0.25))
         name = version("prefect-triage")

@@ -15,7 +15,7 @@ from prefect_triage.core.rules.sightings import Lookout
 from prefect_triage.core.rules.tick import Tick, judge
 from prefect_triage.core.rules.watermarks import start_watching
 from prefect_triage.core.sources.registry import CONFIGS
-from prefect_triage.core.store.tables.runs import looking
+from prefect_triage.core.store.tables.runs import read_session
 from support.stores import T0, batch_of
 
 LABELS = [{"name": "service", "primary": True}, {"name": "status"}, {"name": "ms", "type": "number"}]
@@ -67,7 +67,7 @@ class Timeline:
     def tick(self, at, trigger="watch", **options):
         """The rows of every run that the tick leads to."""
         runs = play(Lookout(self.project), self._tick(at, trigger, **options), self.host)
-        with looking(self.project.db) as session:
+        with read_session(self.project.db) as session:
             return rows_of(session, runs)
 
     def ticks(self, first, last, every=10):

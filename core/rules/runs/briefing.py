@@ -9,11 +9,11 @@ from ...agents.assignment import Assignment, EarlierFinding
 from ...evidence.summary import summarize
 from ...evidence.tools import timeline
 from ...store.query.selection import Selection
-from ...store.tables.runs import FindingRecord, Run, deciding, looking
+from ...store.tables.runs import FindingRecord, Run, read_session, write_session
 from ...text.format import clock
 from ..project import Project
-from ..records import load_finding, load_signals, subject_of
-from ..signal_state import tracked_by_id
+from ..records import load_finding, load_signals
+from ..signal_state import queue_again, tracked_by_id
 
 TIMELINE_LINES = 40
 EARLIER_FINDINGS = 5
@@ -23,7 +23,7 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
     catalog = project.catalog
     # A handoff needs no trigger, so it outlives the renaming of the one that started its chain.
     sources = next((t.sources for t in catalog.triggers if t.name == run.trigger), [s.name for s in catalog.sources])
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         handed = session.get(FindingRecord, run.handed_id) if run.handed_id else None
     kind: Literal["schedule", "condition", "handoff"] = "handoff" if handed else "condition" if run.key else "schedule"
     if run.briefing is None:
@@ -34,7 +34,7 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
         else:
             text, kept = _timeline_text(project, catalog.trigger(run.trigger), run), None
         run = _keep_input(project, run, text, kept, now)
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         earlier = _earlier_findings(session, run)
     return Assignment(
         agent=catalog.agent(run.agent),
@@ -43,7 +43,7 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
         at=run.at,
         key_label=run.label or catalog.key_label(catalog.trigger(run.trigger)),
         sources=sources,
-        entity=subject_of(run),
+        entity=run.entity,
         briefing=run.briefing or "",
         signals=load_signals(run.signals),
         handed=load_finding(handed) if handed else None,
@@ -66,7 +66,7 @@ def _timeline_text(project: Project, trigger: Trigger, run: Run) -> str:
     start = min(run.start, run.at - trigger.emit.context_window)
     crossed = "\n".join(f"- {signal['text']}" for signal in run.signals[:10])
     lines = timeline(project.events, selection, start, run.at, TIMELINE_LINES)
-    opening = f"Trigger {trigger.name} fired for {subject_of(run)} at {clock(run.at)}:"
+    opening = f"Trigger {trigger.name} fired for {run.entity} at {clock(run.at)}:"
     return f"{opening}\n{crossed}\n\nIts timeline since {clock(start)}:\n{lines}"
 
 
@@ -81,7 +81,7 @@ def _handed_text(finding: FindingRecord) -> str:
 
 def _keep_input(project: Project, claimed: Run, text: str, kept: int | None, now: float) -> Run:
     """Stores the input for any later attempt, and frees the signals that the agent will not be shown."""
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         run = session.get_one(Run, claimed.id)
         if run.briefing is not None:
             return run
@@ -89,7 +89,7 @@ def _keep_input(project: Project, claimed: Run, text: str, kept: int | None, now
         if kept is not None:
             for row in tracked_by_id(session, run.tracked_ids[kept:]):
                 if row.run_id == run.id:
-                    row.run_id = None
+                    queue_again(row)
             run.signals, run.tracked_ids = run.signals[:kept], run.tracked_ids[:kept]
         return run
 

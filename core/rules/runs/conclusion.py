@@ -1,4 +1,4 @@
-"""Ends a run. Its conclusion, findings, pending handoffs and notices commit together or not at all."""
+"""Ends a run. Its conclusion, findings, pending handoffs and messages commit together or not at all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,40 +9,47 @@ from sqlmodel import Session, select
 from ...agents.assignment import Conclusion
 from ...detect.detectors.threshold import THRESHOLD
 from ...model.finding import Finding
-from ...store.tables.runs import FindingRecord, Notice, Run, TrackedSignal, deciding
+from ...model.reasons import NoteKind, Outcome, Reason, ReasonCode, RunStatus
+from ...store.tables.runs import FindingRecord, Presence, QueuedMessage, Run, TrackedSignal, write_session
 from ...text.escaping import one_line
 from ...text.log_templates import gist
-from ..handoffs import hand_off, holding_cooldown, matching
-from ..incidents import flag, touch
+from ..admission import admit
+from ..handoffs import handoff_run, holding_cooldown
+from ..incidents import mark_changed, open_or_join
 from ..project import Project
-from ..records import entity_of, subject_of
-from ..signal_state import CLEARLY_WORSE, review, settle, tracked_by_id
+from ..signal_state import CLEARLY_WORSE, cool_down, forget_failures, leave_unreviewed, review, tracked_by_id
 from ..silences import in_force, record_hidden
-from ..trouble import leave_unreviewed
 
 RESOLVED = "resolved"
 MOST_EVIDENCE = 12
+REASON_CODES = {
+    RunStatus.OK: ReasonCode.NOTHING_FOUND,
+    RunStatus.CAPPED: ReasonCode.BUDGET,  # the only limit that can stop a run once it has started
+    RunStatus.EXHAUSTED: ReasonCode.OUT_OF_ROUNDS,
+    RunStatus.FAILED: ReasonCode.ERROR,
+}
 
 
 @dataclass(frozen=True)
 class Ended:
     run: Run
     handoffs: list[Run]
-    """Pending ones are the caller's to start."""
+    """The caller must start those that are pending."""
 
 
 def conclude(project: Project, claimed: Run, conclusion: Conclusion, now: float, duration_s: float) -> Ended | None:
     """None when the run was given to another process meanwhile, whose conclusion then counts."""
     cited = [_cited_events(project, finding) for finding in conclusion.findings]
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         run = session.get_one(Run, claimed.id)
-        if (run.status, run.attempt) != ("running", claimed.attempt):
+        if (run.status, run.attempt) != (RunStatus.RUNNING, claimed.attempt):
             return None
-        run.status, run.outcome, run.reason = conclusion.status, conclusion.outcome, conclusion.reason
-        run.rounds = max(conclusion.rounds, run.rounds)
+        status = RunStatus(conclusion.status)
+        run.end(status, Reason(REASON_CODES[status], conclusion.reason) if conclusion.reason else None, now)
+        run.outcome = Outcome(conclusion.outcome) if conclusion.outcome else None
+        run.rounds, run.duration_s = max(conclusion.rounds, run.rounds), duration_s
         run.partial_note, run.transcript = conclusion.partial_note, conclusion.transcript
-        run.finished_at, run.duration_s = now, duration_s
-        if run.status != "ok":
+        if status is not RunStatus.OK:
             leave_unreviewed(session, project, run, now)
             return Ended(run, [])
         escalation = _Escalation(session, project, run, now)
@@ -60,12 +67,11 @@ def _cited_events(project: Project, finding: Finding) -> list[dict[str, Any]]:
 
 
 class _Escalation:
-    """What an `ok` run sets in motion."""
+    """Reviews the signals of a run that concluded, and turns its findings into incidents, handoffs and messages."""
 
     def __init__(self, session: Session, project: Project, run: Run, now: float) -> None:
         self._session, self._project, self._run, self._now = session, project, run, now
         self._rows = tracked_by_id(session, run.tracked_ids)
-        self._unsettled: set[int] = set()
         self._new_or_worse: set[int] = set()
         self.children: list[Run] = []
         shown = dict(zip(run.tracked_ids, run.signals, strict=False)) if run.from_agent is None else {}
@@ -78,51 +84,59 @@ class _Escalation:
 
     def add(self, finding: Finding, evidence: list[dict[str, Any]]) -> None:
         run, session = self._run, self._session
-        rows = [row for row in self._rows if run.from_agent or entity_of(row) == finding.entity]
+        rows = [row for row in self._rows if run.from_agent or row.entity == finding.entity]
         record = self._record(finding, evidence, rows)
-        handoffs = matching(self._project.catalog.agent(run.agent), finding.verdict)
+        verdict = (finding.verdict or "").lower()
+        agent = self._project.catalog.agent(run.agent)
+        handoffs = [handoff for handoff in agent.handoffs if handoff.verdict.lower() == verdict]
         if silence := in_force(session, self._now).get(finding.entity):
             record_hidden(silence, run.at, record.headline)
-            self._note(*(f"handoff to {handoff.agent} skipped: silenced" for handoff in handoffs))
+            for handoff in handoffs:
+                run.add_note(f"handoff to {handoff.agent} skipped: silenced", NoteKind.SILENCED)
             return
-        holders = [holding_cooldown(session, run, record, handoff) for handoff in handoffs]
-        # The chain ends here if nobody takes it on. A triage flag in a cooldown is not an end: its target has spoken.
-        if (not handoffs or (run.from_agent and all(holders))) and (finding.verdict or "").lower() != RESOLVED:
-            session.add(Notice(run_id=run.id, finding_id=record.id, created_at=self._now))
+        holders = [holding_cooldown(session, record, handoff) for handoff in handoffs]
+        # People are told the finding that ends a chain. When a chain's first handoff is in a cooldown, they have
+        # already heard from its target.
+        if (not handoffs or (run.from_agent and all(holders))) and verdict != RESOLVED:
+            session.add(QueuedMessage(run_id=run.id, finding_id=record.id, created_at=self._now))
         for handoff, holder in zip(handoffs, holders, strict=True):
             if holder:
-                self._note(f"handoff to {handoff.agent} skipped: cooldown")
-                unheard = [row for row in rows if row.id in self._new_or_worse or holder.status == "exhausted"]
-                self._offer_again(unheard, holder.at + handoff.cooldown)
-                continue
-            self._unsettled.update(row.id for row in rows)
-            child = hand_off(session, self._project, run, record, handoff, [row.id for row in rows], self._now)
-            self.children.append(child)
-            if child.status == "capped":
-                self._note(f"handoff to {child.agent} capped: {child.reason}")
-                leave_unreviewed(session, self._project, child, self._now)
+                run.add_note(f"handoff to {handoff.agent} skipped: cooldown", NoteKind.COOLDOWN)
+                unheard = [row for row in rows if row.id in self._new_or_worse or holder.status is RunStatus.EXHAUSTED]
+                for row in unheard if run.from_agent is None and not agent.wakes_always else ():
+                    if row.signal["kind"] != THRESHOLD:
+                        cool_down(row, holder.at + handoff.cooldown)
             else:
-                self._note(f"handoff to {child.agent} for {finding.entity}: {child.name}")
+                self._hand_off(handoff_run(self._project, run, record, handoff, self._now), rows)
 
     def finish(self) -> None:
-        touch(self._session, self._run.incident_id)
+        mark_changed(self._session, self._run.incident_id)
         for row in self._rows:
-            if row.id not in self._unsettled and not row.unreviewed:
-                settle(row)
+            if not any(row.id in child.tracked_ids for child in self.children):
+                forget_failures(row)
+
+    def _hand_off(self, child: Run, rows: Sequence[TrackedSignal]) -> None:
+        child.tracked_ids = [row.id for row in rows]
+        self.children.append(admit(self._session, self._project, child, self._now))
+        if child.status is RunStatus.CAPPED:
+            self._run.add_note(f"handoff to {child.agent} capped: {child.reason}", NoteKind.CAPPED)
+            leave_unreviewed(self._session, self._project, child, self._now)
+        else:
+            text = f"handoff to {child.agent} for {child.entity}: {child.name}"
+            self._run.add_note(text, NoteKind.HANDED_OFF, child.entity)
 
     def _record(self, finding: Finding, evidence: list[dict[str, Any]], rows: Sequence[TrackedSignal]) -> FindingRecord:
         run, session = self._run, self._session
         if run.from_agent and run.incident_id:
             incident_id, signals = run.incident_id, run.signals
         else:
-            lasting = select(TrackedSignal).filter_by(
-                agent=run.agent, label=finding.label, key=finding.key, ended=False
-            )
+            own = select(TrackedSignal).filter_by(agent=run.agent, label=finding.label, key=finding.key)
+            lasting = own.where(TrackedSignal.presence != Presence.OVER)
             others = [row for row in session.exec(lasting) if row not in rows and row.signal["kind"] != THRESHOLD]
-            incident_id = flag(session, finding.entity, run.at, [*rows, *others]).id
+            incident_id = open_or_join(session, finding.entity, run.at, [*rows, *others]).id
             signals = [signal for signal in run.signals if tuple(signal["entity"]) == finding.entity]
             signals += [row.signal for row in others]
-            if finding.entity == subject_of(run):
+            if finding.entity == run.entity:
                 run.incident_id = incident_id
         record = FindingRecord(
             run_id=run.id,
@@ -140,15 +154,5 @@ class _Escalation:
         )
         session.add(record)
         session.flush()
-        touch(session, incident_id)
+        mark_changed(session, incident_id)
         return record
-
-    def _offer_again(self, rows: Sequence[TrackedSignal], until: float) -> None:
-        """What this flag had to say has not reached the target, so it comes up again when the cooldown ends."""
-        if self._run.from_agent is None and not self._project.catalog.agent(self._run.agent).wakes_always:
-            for row in rows:
-                if row.signal["kind"] != THRESHOLD:
-                    row.unreviewed, row.retry_at = True, until
-
-    def _note(self, *lines: str) -> None:
-        self._run.results = [*self._run.results, *lines]

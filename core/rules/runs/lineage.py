@@ -6,14 +6,13 @@ from ....catalog.sources import FINDINGS
 from ....catalog.triggers import Trigger
 from ...model.event import Batch
 from ...store.query.selection import Selection
-from ...store.tables.runs import FindingRecord, Run, deciding, looking
+from ...store.tables.runs import FindingRecord, Run, read_session, write_session
 from ..project import Project
-from ..records import subject_of
 
 
 def post_findings(project: Project, now: float) -> None:
     """Puts new findings on their entities' timelines. Their ids make it safe to repeat after a crash."""
-    with looking(project.db) as session:
+    with read_session(project.db) as session:
         waiting = session.exec(select(FindingRecord).filter_by(on_timeline=False).order_by(col(FindingRecord.id))).all()
     if not waiting:
         return
@@ -31,14 +30,14 @@ def post_findings(project: Project, now: float) -> None:
             ids=[str(finding.id)],
         )
         project.events.append(FINDINGS, batch, now=now, primary=finding.label)
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         for finding in waiting:
             session.get_one(FindingRecord, finding.id).on_timeline = True
 
 
 def inherit_from_findings(session: Session, project: Project, trigger: Trigger, run: Run) -> None:
     """A run that findings woke continues their chain, so that loops through `findings` stop at the depth limit."""
-    entity = subject_of(run)
+    entity = run.entity
     if entity is None and trigger.sources != [FINDINGS]:
         return
     selection = Selection((FINDINGS,), tuple(trigger.filters), trigger.key_field)

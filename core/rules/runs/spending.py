@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ....catalog.agents import Agent
 from ....catalog.durations import DAY
 from ...store.database import Database
-from ...store.tables.runs import Run, Spend, deciding, looking
+from ...store.tables.runs import Run, Spend, read_session, write_session
 from ..admission import spent_budget
 
 
@@ -22,11 +22,12 @@ class RunMeter:
     def refusal(self) -> str | None:
         if self.agent.budget_usd is None:
             return None
-        with looking(self.db) as session:
-            return spent_budget(session, self.agent, self.clock())
+        with read_session(self.db) as session:
+            reason = spent_budget(session, self.agent, self.clock())
+        return reason and str(reason)
 
     def spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
-        with deciding(self.db) as session:
+        with write_session(self.db) as session:
             run = session.get_one(Run, self.run_id)
             run.input_tokens += input_tokens
             run.output_tokens += output_tokens

@@ -11,11 +11,11 @@ class Outbox(SQLModel, table=True):
 
     destination: str = Field(primary_key=True)
     delivered: list[int] = column(JSON, default_factory=list)
-    """The notices that it has and another destination still lacks."""
+    """The ids of the messages that it has been sent, kept until every other destination has them too."""
     sent_at: list[float] = column(JSON, default_factory=list)
     """The times of its latest messages."""
     held_until: float = column(Double, default=0.0)
-    """A process is sending to it, or its last send failed."""
+    """Nothing is sent to it before this time, because a process is sending now or the last send failed."""
     failures: int = 0
     error: str | None = column(AnyText, default=None)
 
@@ -26,4 +26,4 @@ class Drawn(SQLModel, table=True):
     key: str = Field(primary_key=True)
     artifact_id: str
     digest: str
-    """Of what it shows, so that it is sent only when that changes."""
+    """A hash of its text, so that it is uploaded only when the text changes."""

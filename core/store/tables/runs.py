@@ -5,14 +5,15 @@ Cooldowns, the daily cap and "already running" are read off `Run`, so they canno
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from enum import StrEnum, auto
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Dialect, Double, Index, Text, TypeDecorator
+from sqlalchemy import JSON, BigInteger, Dialect, Double, Enum, Index, Text, TypeDecorator
 from sqlmodel import Field, Session, SQLModel  # pyright: ignore[reportUnknownVariableType]
 
+from ...model.entity import Entity
+from ...model.reasons import Note, NoteKind, Outcome, Reason, ReasonCode, RunStatus, WokenBy
 from ..database import Database
-
-UNFINISHED = ("pending", "running")
 
 
 class AnyText(TypeDecorator[str]):
@@ -25,8 +26,34 @@ class AnyText(TypeDecorator[str]):
         return value and value.replace("\x00", "\ufffd")
 
 
+class Notes(TypeDecorator[list[Note]]):
+    impl = JSON
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> list[Note]:
+        return [Note(note["text"], NoteKind(note["kind"]), note.get("entity")) for note in value]
+
+
 def column(kind: Any, **options: Any) -> Any:
     return Field(sa_type=kind, **options)
+
+
+def enum_column(kind: type[StrEnum], **options: Any) -> Any:
+    """Stores the members' values as plain text, so a new member needs no migration."""
+    values = [member.value for member in kind]
+    return column(Enum(kind, native_enum=False, length=None, values_callable=lambda _: values), **options)  # pyright: ignore[reportUnknownLambdaType]
+
+
+class EntityRow(SQLModel):
+    """The columns of a row that is about one entity."""
+
+    id: int = Field(default=None, primary_key=True)
+    label: str
+    key: str = column(AnyText)
+
+    @property
+    def entity(self) -> Entity:
+        return Entity(self.label, self.key)
 
 
 class Run(SQLModel, table=True):
@@ -40,12 +67,13 @@ class Run(SQLModel, table=True):
     agent: str
     trigger: str
     """The trigger that started the chain."""
-    woken_by: str
+    woken_by: WokenBy = enum_column(WokenBy)
     parent_id: int | None = Field(default=None, index=True)
     from_agent: str | None = None
     """Set when a handoff started it, and on a rerun of such a run."""
     rerun_of: int | None = None
-    depth: int = 1
+    depth: int = 0
+    """How many handoffs led to it."""
     label: str | None = None
     key: str | None = column(AnyText, default=None)
     incident_id: int | None = Field(default=None, index=True)
@@ -53,12 +81,13 @@ class Run(SQLModel, table=True):
     at: float = column(Double)
     """The window that started the chain is `[start, at)`."""
     horizon: float | None = column(Double, default=None)
-    """The agent sees nothing from this time on. None until it starts means its starting time."""
+    """The agent sees no event from this time on. Unless the run is pinned, it is set when the run starts."""
     pinned: bool = False
     """The chain was asked for at a given time, so its handoffs keep the same horizon."""
 
-    status: str = Field(default="pending", index=True)
-    outcome: str | None = None
+    status: RunStatus = enum_column(RunStatus, default=RunStatus.PENDING, index=True)
+    outcome: Outcome | None = enum_column(Outcome, default=None)
+    reason_code: ReasonCode | None = enum_column(ReasonCode, default=None)
     reason: str | None = column(AnyText, default=None)
     model: str | None = None
     rounds: int = 0
@@ -68,7 +97,7 @@ class Run(SQLModel, table=True):
     cost_usd: float | None = column(Double, default=0.0)
     """None when a model with no known price was called."""
     partial_note: str | None = column(AnyText, default=None)
-    results: list[str] = column(JSON, default_factory=list)
+    notes: list[Note] = column(Notes, default_factory=list)
 
     briefing: str | None = column(AnyText, default=None)
     """What the agent is handed. Written once, so a retry or a rerun gets the same."""
@@ -80,7 +109,6 @@ class Run(SQLModel, table=True):
     transcript: list[dict[str, Any]] = column(JSON, default_factory=list)
 
     created_at: float = column(Double)
-    started_at: float | None = column(Double, default=None)
     finished_at: float | None = column(Double, default=None)
     duration_s: float = column(Double, default=0.0)
     flow_run_id: str | None = None
@@ -91,17 +119,30 @@ class Run(SQLModel, table=True):
     def name(self) -> str:
         return f"r{self.id}"
 
+    @property
+    def entity(self) -> Entity | None:
+        """The entity that the run is for. A schedule's tick is for none."""
+        return Entity(self.label, self.key) if self.label is not None and self.key is not None else None
 
-class FindingRecord(SQLModel, table=True):
+    @property
+    def results(self) -> list[str]:
+        return [note.text for note in self.notes]
+
+    def add_note(self, text: str, kind: NoteKind = NoteKind.CONTEXT, entity: Entity | None = None) -> None:
+        self.notes = [*self.notes, Note(text, kind, entity and str(entity))]  # SQLAlchemy would miss an `append`
+
+    def end(self, status: RunStatus, reason: Reason | None, now: float) -> None:
+        self.status, self.finished_at = status, now
+        self.reason_code, self.reason = (reason.code, str(reason)) if reason else (None, None)
+
+
+class FindingRecord(EntityRow, table=True):
     __tablename__: ClassVar[Any] = "finding"
 
-    id: int = Field(default=None, primary_key=True)
     run_id: int = Field(index=True)
     incident_id: int = Field(index=True)
     agent: str
     at: float = column(Double, index=True)
-    label: str
-    key: str = column(AnyText)
     verdict: str | None = None
     headline: str = column(AnyText)
     summary: str = column(AnyText)
@@ -113,15 +154,18 @@ class FindingRecord(SQLModel, table=True):
     """It has been written to the `findings` source."""
 
 
-class Incident(SQLModel, table=True):
-    id: int = Field(default=None, primary_key=True)
-    label: str
-    key: str = column(AnyText)
+class IncidentState(StrEnum):
+    OPEN = auto()
+    CLOSED = auto()
+
+
+class Incident(EntityRow, table=True):
+    state: IncidentState = enum_column(IncidentState, default=IncidentState.OPEN, index=True)
     opened_at: float = column(Double)
     flagged_at: float = column(Double)
     held_until: float = column(Double, default=0.0)
-    """A flag without signals keeps it open until then."""
-    closed_at: float | None = column(Double, default=None, index=True)
+    """A finding that has no signals keeps the incident open until this time."""
+    closed_at: float | None = column(Double, default=None)
     version: int = 1
     """Goes up whenever its card would read differently."""
     published_version: int = 0
@@ -131,26 +175,41 @@ class Incident(SQLModel, table=True):
         return f"i{self.id}"
 
 
-class TrackedSignal(SQLModel, table=True):
+class SignalState(StrEnum):
+    """Where a signal stands with its agent. `rules/signal_state.py` holds the moves between these."""
+
+    WAITING = auto()
+    WITH_RUN = auto()
+    RETRYING = auto()
+    COOLING_DOWN = auto()
+    SILENCED = auto()
+    REVIEWED = auto()
+
+
+class Presence(StrEnum):
+    """Whether the detectors still find a signal."""
+
+    ACTIVE = auto()
+    OVER = auto()
+
+
+class TrackedSignal(EntityRow, table=True):
     """One episode of one signal, as one agent knows it."""
 
     __tablename__: ClassVar[Any] = "tracked_signal"
     __table_args__: ClassVar[Any] = {"sqlite_autoincrement": True}
 
-    id: int = Field(default=None, primary_key=True)
     trigger: str = Field(index=True)
     agent: str
-    label: str
-    key: str = column(AnyText)
     identity: str
-    """A digest of what makes two sightings the same signal."""
+    """A hash that is the same for this signal in every window."""
     signal: dict[str, Any] = column(JSON)
-    """The worst sighting while it is unreviewed, otherwise the latest."""
+    """The signal at its worst while it is unreviewed, and otherwise at its latest."""
     first_at: float = column(Double)
     last_at: float = column(Double)
     """The ends of the first and last windows that had it."""
-    ended: bool = False
-    unreviewed: bool = True
+    state: SignalState = enum_column(SignalState, default=SignalState.WAITING)
+    presence: Presence = enum_column(Presence, default=Presence.ACTIVE)
     reviewed_at: float | None = column(Double, default=None)
     reviewed_severity: float = column(Double, default=0.0)
     reviewed_rate: float = column(Double, default=0.0)
@@ -186,10 +245,7 @@ class Spend(SQLModel, table=True):
     cost_usd: float = column(Double, default=0.0)
 
 
-class Silence(SQLModel, table=True):
-    id: int = Field(default=None, primary_key=True)
-    label: str
-    key: str = column(AnyText)
+class Silence(EntityRow, table=True):
     reason: str = column(AnyText)
     created_at: float = column(Double)
     until: float = column(Double)
@@ -201,13 +257,15 @@ class Silence(SQLModel, table=True):
         return f"s{self.id}"
 
 
-class Notice(SQLModel, table=True):
+class QueuedMessage(SQLModel, table=True):
     """Something to tell people. Written with the decision that caused it, and sent afterwards."""
+
+    __tablename__: ClassVar[Any] = "notice"
 
     id: int = Field(default=None, primary_key=True)
     run_id: int = Field(index=True)
     finding_id: int | None = None
-    """The chain's conclusion; None when the news is that the run was capped, exhausted or failed."""
+    """The finding that ended the chain, or None for a message about a capped, exhausted or failed run."""
     created_at: float = column(Double)
     done_at: float | None = column(Double, default=None, index=True)
 
@@ -220,8 +278,8 @@ class Lease(SQLModel, table=True):
 
 
 @contextmanager
-def deciding(db: Database) -> Generator[Session]:
-    """The transaction in which rules are applied; one runs at a time, across processes."""
+def write_session(db: Database) -> Generator[Session]:
+    """The transaction in which rules are applied. Only one runs at a time, across all processes."""
     with db.write("rules") as connection, Session(connection, expire_on_commit=False) as session:
         yield session
         session.flush()
@@ -229,7 +287,7 @@ def deciding(db: Database) -> Generator[Session]:
 
 
 @contextmanager
-def looking(db: Database) -> Generator[Session]:
+def read_session(db: Database) -> Generator[Session]:
     with db.read() as connection, Session(connection, autoflush=False) as session:
         yield session
         session.expunge_all()

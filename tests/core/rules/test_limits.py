@@ -15,7 +15,7 @@ from prefect_triage.core.rules.runs.conclusion import conclude
 from prefect_triage.core.rules.runs.leases import MOST_ATTEMPTS, claim, renew, stalled, take_up_again
 from prefect_triage.core.rules.runs.rerun import rerun
 from prefect_triage.core.rules.runs.spending import RunMeter
-from prefect_triage.core.store.tables.runs import Run, looking
+from prefect_triage.core.store.tables.runs import Run, read_session
 from support.timelines import Timeline, chain, minute
 
 EAGER = {"wake": "always", "daily_cap": 10_000}
@@ -145,13 +145,14 @@ def test_sixteen_processes_race(database_url, keys, rca, admitted):
     assert statuses == ["pending"] * admitted + ["capped"] * (len(set(keys)) - admitted)
 
 
-def test_a_chain_stops_before_its_fourth_run():
+def test_a_chain_stops_before_its_fourth_handoff():
     again = [{"verdict": "rca", "agent": "rca", "cooldown": "0s"}]
     shop = Timeline(chain(EAGER, {"handoffs": again}))
     [run] = shop.judge(10).runs
-    for verdict in ("investigate", "rca", "rca"):
+    for verdict in ("investigate", "rca", "rca", "rca"):
+        assert run.status == "pending"
         [run] = finish(shop, run, flagging("a", verdict=verdict)).handoffs
-    assert (run.status, run.reason) == ("capped", "handoff chain stopped at depth 3")
+    assert (run.status, run.reason_code, run.reason) == ("capped", "too_deep", "handoff chain stopped at depth 3")
 
 
 @pytest.mark.parametrize(("period", "next_day", "next_month"), [("day", 0, 0), ("month", 1, 0), ("total", 1, 1)])
@@ -199,7 +200,7 @@ def test_a_rerun_gets_the_first_runs_input():
     shop.traffic(70, 200)
     shop.now = minute(200)
     again = shop.execute(rerun(shop.project, rca["id"], 9, shop.now)).run
-    with looking(shop.project.db) as session:
+    with read_session(shop.project.db) as session:
         assert again.briefing == session.get_one(Run, again.rerun_of).briefing
     row = shop.runs()[-1]
     assert (row["woken_by"], row["parent_id"], row["max_rounds"]) == ("manual", triage["id"], 9)

@@ -92,8 +92,8 @@ def test_a_loop_through_findings_stops_at_depth_three():
     shop.traffic(60, 80, status="500", per_minute=8)
     [root] = shop.tick(70)
     rows = [row for at in range(71, 80) for row in shop.tick(at, "echo")]
-    assert [(row["status"], row["key"]) for row in rows] == [("ok", "checkout")] * 2 + [("capped", "checkout")]
-    assert [row["parent_id"] for row in rows] == [root["id"], rows[0]["id"], rows[1]["id"]]
+    assert [(row["status"], row["key"]) for row in rows] == [("ok", "checkout")] * 3 + [("capped", "checkout")]
+    assert [row["parent_id"] for row in rows] == [root["id"], *(row["id"] for row in rows[:-1])]
     assert rows[-1]["reason"] == "handoff chain stopped at depth 3"
     assert len(shop.cards()) == 1
 

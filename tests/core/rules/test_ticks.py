@@ -3,13 +3,14 @@
 import pytest
 from sqlmodel import select
 
+from prefect_triage.core.model.reasons import Reason, ReasonCode
 from prefect_triage.core.rules.retention import prune
 from prefect_triage.core.rules.runs.leases import give_up
 from prefect_triage.core.rules.runs.rerun import rerun
 from prefect_triage.core.rules.sightings import Lookout
 from prefect_triage.core.rules.tick import Tick, judge
 from prefect_triage.core.rules.watermarks import watermark_of
-from prefect_triage.core.store.tables.runs import Notice, Silence, deciding, looking
+from prefect_triage.core.store.tables.runs import QueuedMessage, Silence, read_session, write_session
 from support.timelines import Timeline, chain, minute
 
 
@@ -22,9 +23,9 @@ def story(rows):
     ]
 
 
-def notices(timeline):
-    with looking(timeline.project.db) as session:
-        return [(notice.run_id, notice.finding_id is not None) for notice in session.exec(select(Notice))]
+def messages(timeline):
+    with read_session(timeline.project.db) as session:
+        return [(message.run_id, message.finding_id is not None) for message in session.exec(select(QueuedMessage))]
 
 
 def with_history(catalog):
@@ -68,7 +69,7 @@ def test_an_incident_is_flagged_once_closes_on_recovery_and_a_later_one_is_new(s
         ("03:30", "rca", "ok", "checkout"),
     ]
     assert [(card["id"], card["status"]) for card in shop.cards()] == [("i2", "open"), ("i1", "closed")]
-    assert [is_conclusion for _, is_conclusion in notices(shop)] == [True, True]
+    assert [is_conclusion for _, is_conclusion in messages(shop)] == [True, True]
 
 
 def test_a_lasting_signal_wakes_the_agent_again_after_four_hours():
@@ -86,7 +87,7 @@ def test_a_backlog_is_one_run_and_reports_an_incident_that_came_and_went(shop):
     assert triage["results"][0] == "caught up on 18 windows"
     assert [finding["key"] for finding in triage["findings"]] == ["search"]
     assert rca["findings"][0]["verdict"] == "resolved"
-    assert notices(shop) == []
+    assert messages(shop) == []
     assert shop.tick(300) == []
 
 
@@ -136,7 +137,7 @@ def test_the_cooldown_compares_window_ends_and_says_what_it_skipped():
     assert [row["results"] for row in rows if row["at"][11:16] == "02:20"] == [["handoff to rca skipped: cooldown"]]
 
 
-def test_a_worsening_inside_the_cooldown_is_offered_again_when_it_ends():
+def test_a_worsening_inside_the_cooldown_wakes_the_agent_again_when_it_ends():
     shop = Timeline(chain(cooldown="1h"), watch_from=600)
     shop.traffic(0, 600)
     shop.traffic(0, 600, "search")
@@ -158,7 +159,7 @@ def test_a_failing_agent_keeps_its_signals_backs_off_and_notifies_once():
     failed = [row for row in live(shop, 120, 220, ["checkout"]) if row["status"] == "failed"]
     assert [row["at"][11:16] for row in failed] == ["02:10", "02:20", "02:40", "03:20"]
     assert failed[0]["reason"].startswith("no model provider")
-    assert (shop.cards(), len(notices(shop))) == ([], 1)
+    assert (shop.cards(), len(messages(shop))) == ([], 1)
     shop.deploy(chain())
     assert ("triage", "ok", "checkout") in [entry[1:] for entry in story(live(shop, 220, 300))]
 
@@ -193,12 +194,12 @@ def test_in_a_storm_runs_are_bounded_the_worst_go_first_and_none_is_forgotten():
 
 
 def test_a_silence_hides_records_and_lets_go(shop):
-    with deciding(shop.project.db) as session:
+    with write_session(shop.project.db) as session:
         session.add(Silence(label="service", key="checkout", reason="", created_at=minute(120), until=minute(145)))
     rows = live(shop, 120, 150, ["checkout"])
     assert "service=checkout is silenced" in rows[0]["reason"]
     assert [entry[:2] for entry in story(rows)] == [("02:30", "triage"), ("02:30", "rca")]
-    with looking(shop.project.db) as session:
+    with read_session(shop.project.db) as session:
         assert session.get_one(Silence, 1).hidden
 
 
@@ -231,11 +232,11 @@ def test_one_of_two_targets_failing_once_does_not_page_for_ever():
     assert [entry[1] for entry in story(live(shop, 130, 300))] == ["triage", "second"]
 
 
-def test_retries_for_a_fault_that_is_over_stay_on_its_card():
+def test_retries_for_a_fault_that_is_over_stay_with_its_incident():
     shop = with_history(chain(rca=BROKEN))
     rows = live(shop, 120, 130, ["checkout"]) + live(shop, 130, 300)
     assert sum(row["status"] == "failed" for row in rows) > 3
-    assert (len(shop.cards()), len(notices(shop))) == (1, 1)
+    assert (len(shop.cards()), len(messages(shop))) == (1, 1)
 
 
 def test_an_agent_that_always_wakes_is_shown_the_windows_and_signals_it_failed_on():
@@ -250,7 +251,12 @@ def test_an_agent_that_always_wakes_is_shown_the_windows_and_signals_it_failed_o
 def test_a_rerun_that_fails_or_repeats_a_flag_starts_nothing_later(shop):
     triage, rca = live(shop, 120, 130, ["checkout"])
     shop.execute(rerun(shop.project, triage["id"], None, shop.now))
-    give_up(shop.project, rerun(shop.project, rca["id"], None, shop.now), "cancelled", shop.now)
+    give_up(
+        shop.project,
+        rerun(shop.project, rca["id"], None, shop.now),
+        Reason(ReasonCode.CANCELLED, "cancelled"),
+        shop.now,
+    )
     assert story(live(shop, 130, 180, ["checkout"])) == []
 
 

@@ -17,7 +17,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect_triage.cli.options import Common
 from prefect_triage.core.report.rows import run_rows
 from prefect_triage.core.rules.watermarks import watermark_of
-from prefect_triage.core.store.tables.runs import Watermark, deciding
+from prefect_triage.core.store.tables.runs import Watermark, write_session
 from prefect_triage.tasks.backlog import skip_paused_time
 from prefect_triage.tasks.recovery import recover
 from support.model_server import ModelServer, Reply, call, conclude
@@ -57,7 +57,7 @@ def load(cli, events):
 
 
 def rewind(project, minutes):
-    with deciding(project.db) as session:
+    with write_session(project.db) as session:
         watermark = session.get_one(Watermark, "watch")
         watermark.watched_from = watermark.judged_to = watermark.judged_to - 60 * minutes
 
@@ -195,7 +195,7 @@ def test_a_gap_is_skipped_only_if_it_was_a_pause_and_no_outage(deploy, prefect_s
     slot = tick.expected_start_time.timestamp()
 
     def judged_to(deployed_minutes_ago, worker_minutes_old):
-        with deciding(project.db) as session:
+        with write_session(project.db) as session:
             session.get_one(Watermark, "watch").deployed_at = time.time() - 60 * deployed_minutes_ago
         prefect_server.post(f"/work_pools/{name}/workers/heartbeat", name=name)
         with closing(sqlite3.connect(prefect_server.home / "prefect.db", timeout=60)) as server, server:

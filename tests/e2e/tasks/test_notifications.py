@@ -8,7 +8,7 @@ import pytest
 from prefect import flow
 
 from prefect_triage.core.report.outbox import CLAIM, claim_message, undelivered
-from prefect_triage.core.store.tables.runs import looking
+from prefect_triage.core.store.tables.runs import read_session
 from prefect_triage.tasks.publish import notifications
 from prefect_triage.tasks.publish.notifications import send_notices
 from support.incidents import failing, imitating, never_concluding, with_model
@@ -32,7 +32,7 @@ def send(timeline, at=70):
 
 
 def failures(timeline):
-    with looking(timeline.project.db) as session:
+    with read_session(timeline.project.db) as session:
         return undelivered(session, timeline.project.catalog)
 
 

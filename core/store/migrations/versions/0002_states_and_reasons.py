@@ -1,0 +1,50 @@
+"""Gives tracked signals and incidents a state, and runs a reason code and typed notes."""
+
+import re
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+SIGNAL_STATE = """CASE WHEN NOT unreviewed THEN 'reviewed' WHEN run_id IS NOT NULL THEN 'with_run'
+    WHEN silence_id IS NOT NULL THEN 'silenced' WHEN failures > 0 THEN 'retrying'
+    WHEN retry_at > 0 THEN 'cooling_down' ELSE 'waiting' END"""
+# Release 0.1.0 stored only sentences, so this is the one place that reads them.
+REASON_CODE = """CASE WHEN outcome = 'no_op' AND rounds = 0 THEN 'not_woken' WHEN outcome = 'no_op' THEN 'nothing_found'
+    WHEN status = 'exhausted' THEN 'out_of_rounds'
+    WHEN status = 'capped' AND reason LIKE 'handoff chain stopped%' THEN 'too_deep'
+    WHEN status = 'capped' AND reason LIKE 'daily cap reached%' THEN 'daily_cap'
+    WHEN status = 'capped' AND reason LIKE 'budget reached%' THEN 'budget' WHEN status = 'capped' THEN 'already_running'
+    WHEN reason LIKE 'its process died%' THEN 'process_lost' WHEN reason = 'cancelled in Prefect' THEN 'cancelled'
+    WHEN reason LIKE 'the deployment % is gone%' THEN 'not_deployed' WHEN status = 'failed' THEN 'error' END"""
+
+
+def upgrade() -> None:
+    for table, name, value in (
+        ("tracked_signal", "state", SIGNAL_STATE),
+        ("tracked_signal", "presence", "CASE WHEN ended THEN 'over' ELSE 'active' END"),
+        ("incident", "state", "CASE WHEN closed_at IS NULL THEN 'open' ELSE 'closed' END"),
+    ):
+        op.add_column(table, sa.Column(name, sa.String(), nullable=False, server_default=""))
+        op.execute(f"UPDATE {table} SET {name} = {value}")
+    op.drop_column("tracked_signal", "ended")
+    op.drop_column("tracked_signal", "unreviewed")
+    op.drop_index("ix_incident_closed_at", "incident")
+    op.create_index("ix_incident_state", "incident", ["state"])
+
+    op.drop_column("run", "started_at")
+    op.add_column("run", sa.Column("reason_code", sa.String()))
+    op.execute(f"UPDATE run SET reason_code = {REASON_CODE}, depth = depth - 1")  # depth counted runs, not handoffs
+    op.alter_column("run", "results", new_column_name="notes")
+    runs, connection = sa.table("run", sa.column("id", sa.Integer()), sa.column("notes", sa.JSON())), op.get_bind()
+    for run_id, lines in connection.execute(sa.select(runs).where(sa.cast(runs.c.notes, sa.Text()) != "[]")).all():
+        connection.execute(runs.update().where(runs.c.id == run_id).values(notes=[_note(line) for line in lines]))
+
+
+def _note(line: str) -> dict[str, str]:
+    if started := re.fullmatch(r"handoff to \S+ for (.*): r\d+", line, re.DOTALL):
+        return {"kind": "handed_off", "text": line, "entity": started[1]}
+    refused = re.match(r"handoff to \S+ (?:skipped: )?(capped|cooldown|silenced)", line)
+    return {"kind": refused[1] if refused else "context", "text": line}
