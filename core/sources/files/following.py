@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from zlib import crc32
 
-from ....catalog.durations import DAY, MINUTE
+from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.errors import SourceError
 from ..connector import Record
 from ..formats.json_lines import parse_json
@@ -24,6 +25,10 @@ _BLOCK = 4 * MB
 _SAMPLE = 1024
 _ABANDONED_S = 5 * MINUTE
 """A last line without its newline is taken as it is once the file has been quiet this long."""
+_SETTLED_S = 3
+"""File times move in steps of up to two seconds, so an equal time proves no change only once it is this old."""
+_CLOCK_SLACK_S = HOUR
+"""How far a file system's clock may lag behind ours. Even a local one lags by some milliseconds."""
 _ROTATED = re.compile(r"(?:[._-]\d[\d._T-]*|\.old)(?:\.gz)?$")
 
 
@@ -57,15 +62,23 @@ class Followed:
         self.signature, self.place = (status.st_size, status.st_mtime), Place(status.st_ino)
         self._skipped = 0
 
-    def holds(self, place: Place, *, only_head: bool = False) -> bool:
+    @cached_property
+    def opening(self) -> bytes:
+        """The file's first bytes, which stay the same when it is renamed, copied or compressed."""
+        with suppress(OSError, *GZIP_ERRORS), self.path.open("rb") as raw:
+            return unzipped(raw).read(_SAMPLE)
+        return b""
+
+    def holds(self, place: Place) -> bool:
+        """Says whether this file holds the bytes that were read up to `place`."""
         if place.inode == self.place.inode and tuple(place.done or ()) == self.signature:
             return True
+        if not place.offset or crc32(self.opening[: place.head[0]]) != place.head[1]:
+            return False
         with suppress(OSError, *GZIP_ERRORS), self.path.open("rb") as raw:
             stream = unzipped(raw)
-            if not place.offset or crc32(stream.read(place.head[0])) != place.head[1]:
-                return False
             stream.seek(place.offset - place.tail[0])
-            return only_head or crc32(stream.read(place.tail[0])) == place.tail[1]
+            return crc32(stream.read(place.tail[0])) == place.tail[1]
         return False
 
     def blocks(self, now: float) -> Iterator[Block]:
@@ -90,7 +103,7 @@ class Followed:
                 yield Block(lines, has_more and not self._skipped)
                 if not has_more and self.place.offset < end:
                     return
-        self.place.done = self.signature
+        self.place.done = self.signature if now - self.modified > _SETTLED_S else None
 
     def advance(self, lines: Sequence[bytes], state: Record) -> None:
         place, taken = self.place, b"".join(lines)
@@ -113,8 +126,13 @@ class Follower:
     """Finds the files of one reading, oldest first, each with the place where the last reading left it."""
 
     def __init__(self, patterns: Sequence[str], folder: Path, cursor: Record | None, now: float) -> None:
-        self._now, self._last = now, (cursor or {}).get("at", now)
-        self._unclaimed = [Place(**place) for place in (cursor or {}).get("places", ())]
+        cursor = cursor or {}
+        self._now, self._last = now, cursor.get("at", now)
+        self._unclaimed = [Place(**place) for place in cursor.get("places", ())]
+        # Without a list of the files that were left out, as at the first reading, only their times can tell.
+        self._old_until = self._last - _CLOCK_SLACK_S if "left_out" in cursor else self._last
+        self._left_out_before: list[str] = cursor.get("left_out", [])
+        self._left_out: list[str] = []
         found = _with_rotated(_matching(patterns, folder), {place.inode for place in self._unclaimed})
         self.files = [file for file in found if self._claim(file, same_inode=True)]
         for file in [file for file in found if file not in self.files]:
@@ -131,21 +149,26 @@ class Follower:
         return False
 
     def _is_new(self, file: Followed) -> bool:
-        """Not a copy that rotation is making of a followed file, nor one rotated away before the last reading."""
-        if not file.matches and file.modified <= self._last:
+        """Says whether to read a file that no place belongs to, and notes the rotated files that are left out."""
+        if file.name == file.path.name:
+            return file.matches  # Otherwise it is an unrelated file that was given a deleted log's inode.
+        if not file.matches and file.modified <= self._last - _CLOCK_SLACK_S:
             return False
-        is_rotated = file.name != file.path.name
-        originals = (
-            other.place for other in self.files if other.name == file.name and not other.place.state.get("header")
-        )
-        return not (is_rotated and any(file.holds(place, only_head=True) for place in originals))
+        mark = f"{file.modified}/{crc32(file.opening)}"
+        is_old = not file.matches and (file.modified <= self._old_until or mark in self._left_out_before)
+        originals = (other for other in self.files if other.name == file.name and other.place.offset)
+        if is_old or (file.opening and any(other.opening.startswith(file.opening) for other in originals)):
+            self._left_out.append(mark)
+            return False
+        return True
 
     def cursor(self, *, finished: bool = False) -> Record:
         """The place of a file that is gone is kept for a day, in case it comes back under another name."""
         missing = [replace(place, missing_since=place.missing_since or self._now) for place in self._unclaimed]
         kept = [place for place in missing if place.offset and self._now - (place.missing_since or 0) < DAY]
         places = [*(file.place for file in self.files), *kept[:1000]]
-        return {"at": self._now if finished else self._last, "places": list(map(asdict, places))}
+        at = self._now if finished else self._last
+        return {"at": at, "places": list(map(asdict, places)), "left_out": self._left_out}
 
 
 def _matching(patterns: Sequence[str], folder: Path) -> set[Path]:

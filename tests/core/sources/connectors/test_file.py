@@ -36,7 +36,10 @@ def rotate(log, how):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("how", ["rename", "copytruncate"])
 @pytest.mark.parametrize("glob", ["app.log", "app.log*"])
-def test_every_line_is_read_once_through_any_rotations(source, tmp_path, monkeypatch, seed, how, glob):
+@pytest.mark.parametrize("clock", ["running", "stopped"])
+def test_every_line_is_read_once_through_any_rotations(source, tmp_path, monkeypatch, seed, how, glob, clock):
+    """A file system's clock moves in steps. While it stands still, every write gets one time that is behind ours."""
+    started = time.time() - 0.01
     monkeypatch.setattr(following, "_BLOCK", 64)
     it, log, chance, written = (
         source("file", path=glob, labels=[{"name": "n"}]),
@@ -51,6 +54,8 @@ def test_every_line_is_read_once_through_any_rotations(source, tmp_path, monkeyp
             count = chance.randint(1, 5)
             append(log, "".join(f'{{"ts": {NOON}, "n": {n}}}\n' for n in range(written, written + count)))
             written += count
+            if clock == "stopped":
+                os.utime(log, (started, started))
         elif step == "rotate":
             rotate(log, how)
         else:
@@ -58,6 +63,47 @@ def test_every_line_is_read_once_through_any_rotations(source, tmp_path, monkeyp
     assert it.pull() is None
     assert numbers(it) == list(range(written))
     assert it.count("file") == {"app.log": written}
+
+
+def test_a_file_that_is_rewritten_with_the_same_size_and_time_is_read_again(source, tmp_path):
+    it, log, now = source("file", path="app.log", labels=[{"name": "n"}]), tmp_path / "app.log", time.time()
+    for n in (1, 2):
+        log.write_text(f'{{"n": {n}}}\n')
+        os.utime(log, (now, now))
+        it.pull(now)
+    assert numbers(it) == [1, 2]
+
+
+def test_rotated_files_that_start_with_the_same_line_are_all_read(source, tmp_path):
+    it, log = source("file", path="app.log", labels=[{"name": "n"}]), tmp_path / "app.log"
+    append(log, '{"n": 0}\n')
+    it.pull()
+    append(log, '{"n": 1}\n')
+    it.pull()
+    log.rename(f"{log}.2")
+    append(tmp_path / "app.log.1", '{"n": 0}\n{"n": 2}\n')
+    log.touch()
+    it.pull()
+    assert numbers(it) == [0, 0, 1, 2]
+
+
+def test_an_unrelated_file_with_a_logs_inode_is_not_read(source, tmp_path):
+    it, log = source("file", path="app.log", labels=[{"name": "n"}]), tmp_path / "app.log"
+    append(log, '{"n": 1}\n')
+    it.pull()
+    log.rename(tmp_path / "notes.json").write_text('{"n": 99}\n')
+    append(log, '{"n": 2}\n')
+    it.pull()
+    assert numbers(it) == [1, 2]
+
+
+def test_a_file_rotated_just_before_the_first_reading_stays_out_when_it_is_compressed(source, tmp_path):
+    it, log = source("file", path="app.log", labels=[{"name": "n"}]), tmp_path / "app.log"
+    for n in range(3):
+        append(log, f'{{"n": {n}}}\n')
+        rotate(log, "rename")
+        it.pull()
+    assert numbers(it) == [1, 2]
 
 
 def test_a_truncated_file_is_read_from_its_start_even_when_it_has_regrown(source, tmp_path):
