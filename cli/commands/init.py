@@ -98,7 +98,7 @@ def _from_sample(path: Path) -> str:
         raise UsageError(f"{path} is not a file")
     sample = read_sample(path)
     name = re.sub(r"[^a-z0-9]+", "_", path.name.lower().partition(".")[0])[:64].strip("_")
-    config = propose(sample, time.time()) if sample.connector == "webhook" else {}
+    config = propose(sample, time.time()) if CONFIGS[sample.connector].any_format else {}
     return _written(name if name not in ("", FINDINGS) else "events", sample.connector, config)
 
 
@@ -124,7 +124,7 @@ def _explain(catalog: Catalog, path: Path, sample: Path | None) -> None:
     say(f"Wrote {path}: project {catalog.name}, with the {source.connector} source {source.name}.")
     option = "" if path == COMMON.catalog else f" --catalog {shlex.quote(str(path))}"
     if sample is None:
-        if source.connector != "prefect":
+        if not connector_of(source).traits.needs_no_setup:
             say(f"Fit the source to your system, and try it with: prefect-triage check --live{option}")
         say(f"Start watching with: prefect-triage up{option}")
         return

@@ -112,7 +112,7 @@ class _Endpoint:
     def _otlp_source(self, request: Request, signal: str) -> Source:
         if not self._has_token(request):
             raise _RefusedError(*_UNAUTHORIZED)
-        sources = {name: source for name, source in self._sources.items() if source.connector == "otlp"}
+        sources = {name: source for name, source in self._sources.items() if connector_of(source).traits.takes_otlp}
         name = request.path_params.get("source") or (next(iter(sources)) if len(sources) == 1 else signal)
         if name not in sources:
             choices = ", ".join(f"/ingest/{name}/v1/{signal}" for name in sources)

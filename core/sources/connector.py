@@ -25,7 +25,7 @@ FILE = "triage:file"
 
 @dataclass(frozen=True)
 class Traits:
-    """What kind of events a connector gives. The rest of the program asks these, and never the connector's name."""
+    """What a connector is like. The rest of the program asks these, and never tests the connector's name."""
 
     speaks_only_of_changes: bool = False
     """It sends nothing while all is well, so a lack of events is no sign of trouble."""
@@ -37,6 +37,10 @@ class Traits:
     """Its events are the results of unattended runs. A run's own state counts, and not the errors that it logs."""
     reports_state: bool = False
     """It reports states that its system has already confirmed, so one `CrashLoopBackOff` is enough."""
+    takes_otlp: bool = False
+    """The ingest endpoint gives it what OpenTelemetry exporters post to `/v1/logs`, `/v1/metrics` and `/v1/traces`."""
+    needs_no_setup: bool = False
+    """The source that `init` writes for it works as it stands, with no address or path to fill in."""
 
 
 class Connector(SourceConfig):
@@ -47,6 +51,8 @@ class Connector(SourceConfig):
     """Fields that are kept with an event but never counted, such as ids."""
     example: ClassVar[Mapping[str, object]] = {}
     """The `config` that `init --source` writes for a connector from another package."""
+    sample_paths: ClassVar[tuple[str, ...]] = ()
+    """Dotted paths that only its system's JSON has. `init --from` recognises a built-in connector by them."""
     any_format: ClassVar[bool] = False
     """It takes every `format`, not only its own system's JSON."""
     remembers: ClassVar[bool] = False
@@ -96,6 +102,10 @@ class Pull:
     resolve: Resolver
     folder: Path
     """Relative paths start here."""
+
+    def path(self, written: str) -> Path:
+        """Finds a file that the catalog names, from the catalog's folder or from `~`."""
+        return self.folder / Path(written).expanduser()
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,40 @@
-"""GET requests to a source's server, bounded in time and size, with every failure as a SourceError."""
+"""GET requests to a source's server. They are bounded in time and size, and every failure is a SourceError.
 
-import ssl
+httpx is imported only when a request is made, because it is slow to import and loading a catalog does not need it.
+"""
+
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import httpx
+from typing import TYPE_CHECKING, Any
 
 from ...catalog.errors import SourceError
-from .connector import Pull
 from .formats.json_lines import parse_json
 from .limits import BODY_BYTES, MB
-from .remote import Remote
 
-_PASSING = (429, 502, 503, 504)
+if TYPE_CHECKING:
+    import httpx
+
+_WORTH_RETRYING = (429, 502, 503, 504)
 _ATTEMPTS = 3
+_MOST_MB = BODY_BYTES // MB
 _LONGEST_WAIT_S = 5
-Params = Mapping[str, str | int | float]
 
 
 class ReplyTooLargeError(SourceError):
-    pass
+    """The reply is over the size limit. Asking for less at a time may help."""
 
 
 class UnreachableError(SourceError):
-    pass
+    """The server gave no answer."""
+
+
+class StatusError(SourceError):
+    """The server answered with an error status. `body` is the start of its own explanation."""
+
+    def __init__(self, message: str, body: str) -> None:
+        super().__init__(message)
+        self.body = body
 
 
 @dataclass(frozen=True)
@@ -37,36 +45,13 @@ class Reply:
 
 
 class HttpApi:
-    """Redirects are not followed, so credentials go to the catalog's address and nowhere else."""
+    """One server's API. Redirects are not followed, so credentials go to the catalog's address and nowhere else."""
 
-    def __init__(self, config: Remote, pull: Pull, headers: dict[str, str]) -> None:
-        self.url = httpx.URL(pull.resolve(config.url or "").strip())
-        self._name = f"{self.url.scheme}://{self.url.netloc.decode()}"
-        self._timeout = config.timeout
-        headers = headers | {name: pull.resolve(value).strip() for name, value in config.headers.items()}
-        try:
-            token = (pull.folder / Path(config.token_file).expanduser()).read_text() if config.token_file else ""
-            authorities = config.ca_file and pull.folder / Path(config.ca_file).expanduser()
-            verify = ssl.create_default_context(cafile=authorities) if authorities else httpx.create_ssl_context()
-        except OSError as error:
-            raise SourceError(f"cannot read {error.filename or config.ca_file}: {error.strerror}") from None
-        if token := (token or pull.resolve(config.bearer_token or "")).strip():
-            headers["Authorization"] = f"Bearer {token}"
-        if unfit := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
-            raise SourceError(f"the value for the {unfit[0]} header has a line break or a character outside ASCII")
-        self._client = httpx.Client(
-            headers=headers,
-            auth=(pull.resolve(config.username), pull.resolve(config.password or "")) if config.username else None,
-            verify=verify,
-            proxy=pull.resolve(config.proxy) if config.proxy else None,
-            timeout=httpx.Timeout(config.timeout, connect=min(config.timeout, 10)),
-            trust_env=False,
-        )
+    def __init__(self, client: "httpx.Client", url: "httpx.URL", timeout: int) -> None:
+        self._client, self.url, self._timeout = client, url, timeout
+        self._name = f"{url.scheme}://{url.netloc.decode()}"
 
-    def close(self) -> None:
-        self._client.close()
-
-    def get(self, path: str, params: Params | None = None) -> Any:
+    def get(self, path: str, params: Mapping[str, str | int | float] | None = None) -> Any:
         """JSON from a path below the catalog's address."""
         url = self.url.copy_with(path=self.url.path.rstrip("/").removesuffix(path) + path)
         try:
@@ -74,7 +59,7 @@ class HttpApi:
         except ValueError as error:
             raise SourceError(f"the reply of {self._name} to {path} is {error}; check `url`") from None
 
-    def fetch(self, url: httpx.URL) -> Reply:
+    def fetch(self, url: "httpx.URL") -> Reply:
         if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
             raise SourceError(f"{self._name} points to another server, {url.host}, which is not followed")
         attempt = 1
@@ -84,21 +69,22 @@ class HttpApi:
                 return Reply(response.status_code, body, response.links.get("next", {}).get("url"))
             asked = response.headers.get("retry-after", "")
             wait = int(asked) if asked.isdecimal() else 0.3 * attempt
-            if response.status_code not in _PASSING or attempt == _ATTEMPTS or wait > _LONGEST_WAIT_S:
-                raise SourceError(f"{self._name} answers {response.status_code}{_meaning(response, body)}")
+            if response.status_code not in _WORTH_RETRYING or attempt == _ATTEMPTS or wait > _LONGEST_WAIT_S:
+                told = body[:2000].decode(errors="replace")
+                raise StatusError(f"{self._name} answers {response.status_code}{_meaning(response, told)}", told)
             time.sleep(wait)
             attempt += 1
 
-    def _request(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+    def _request(self, url: "httpx.URL") -> tuple["httpx.Response", bytes]:
+        import httpx
+
         deadline, body = time.monotonic() + self._timeout, bytearray()
         try:
             with self._client.stream("GET", url.copy_with(userinfo=self.url.userinfo)) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > BODY_BYTES:
-                        raise ReplyTooLargeError(
-                            f"the reply of {self._name} is over the limit of {BODY_BYTES // MB} MB"
-                        )
+                        raise ReplyTooLargeError(f"the reply of {self._name} is over the limit of {_MOST_MB} MB")
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("")
         except httpx.TimeoutException:
@@ -108,9 +94,9 @@ class HttpApi:
         return response, bytes(body)
 
 
-def _meaning(response: httpx.Response, body: bytes) -> str:
+def _meaning(response: "httpx.Response", body: str) -> str:
     if response.status_code in (401, 403):
         return "; check the source's credentials and what they may read"
     if response.has_redirect_location:
         return f", a redirect to {response.headers['location'].partition('?')[0]}; put the final address in `url`"
-    return f": {body[:2000].decode(errors='replace')}"
+    return f": {body}"

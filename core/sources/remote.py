@@ -1,16 +1,16 @@
 """The config of connectors that read an HTTP API."""
 
-from contextlib import AbstractContextManager, closing
-from typing import TYPE_CHECKING, Annotated, Self
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from ...catalog.errors import SourceError
 from ...catalog.fields import Duration, Text
 from ...catalog.references import Confidential, Reference, Secret
 from .connector import Pull, PulledConnector
-
-if TYPE_CHECKING:
-    from .http_api import HttpApi
+from .http_api import HttpApi
 
 
 class Remote(PulledConnector):
@@ -46,7 +46,29 @@ class Remote(PulledConnector):
     def is_pulled(self) -> bool:
         return self.url is not None
 
-    def connect(self, pull: Pull, headers: dict[str, str] | None = None) -> AbstractContextManager["HttpApi"]:
-        from .http_api import HttpApi  # httpx is slow to import, and loading a catalog does not need it
+    @contextmanager
+    def connect(self, pull: Pull, headers: dict[str, str] | None = None) -> Generator[HttpApi]:
+        """Opens the API at `url` with this source's credentials, and adds `headers` to every request."""
+        import ssl
 
-        return closing(HttpApi(self, pull, headers or {}))
+        import httpx
+
+        headers = (headers or {}) | {name: pull.resolve(value).strip() for name, value in self.headers.items()}
+        try:
+            token = pull.path(self.token_file).read_text() if self.token_file else pull.resolve(self.bearer_token or "")
+            trusted = ssl.create_default_context(cafile=pull.path(self.ca_file)) if self.ca_file else None
+        except OSError as error:
+            raise SourceError(f"cannot read {error.filename or self.ca_file}: {error.strerror}") from None
+        if token.strip():
+            headers["Authorization"] = f"Bearer {token.strip()}"
+        if unfit := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
+            raise SourceError(f"the value for the {unfit[0]} header has a line break or a character outside ASCII")
+        with httpx.Client(
+            headers=headers,
+            auth=(pull.resolve(self.username), pull.resolve(self.password or "")) if self.username else None,
+            verify=trusted or httpx.create_ssl_context(),
+            proxy=pull.resolve(self.proxy) if self.proxy else None,
+            timeout=httpx.Timeout(self.timeout, connect=min(self.timeout, 10)),
+            trust_env=False,
+        ) as client:
+            yield HttpApi(client, httpx.URL(pull.resolve(self.url or "").strip()), self.timeout)

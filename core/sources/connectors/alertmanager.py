@@ -13,6 +13,7 @@ from ..parse.records import MISSHAPEN, misshapen
 class Alertmanager(Connector):
     """Alerts that an Alertmanager webhook receiver posts to `/ingest/NAME`."""
 
+    sample_paths: ClassVar[tuple[str, ...]] = ("alerts.0.startsAt",)
     traits = Traits(speaks_only_of_changes=True, carries_alerts=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="alertname", primary=True),

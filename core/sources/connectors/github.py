@@ -19,6 +19,7 @@ _FORM = b"payload="
 class GitHub(Connector):
     """`deployment_status`, `workflow_run` and `workflow_job` webhooks, posted to `/ingest/NAME`."""
 
+    sample_paths = ("deployment_status.state", "workflow_run.id", "workflow_job.id")
     traits = Traits(speaks_only_of_changes=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="repository", field="repository.full_name", primary=True),

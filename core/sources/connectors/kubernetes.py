@@ -4,7 +4,6 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlencode
 
@@ -29,6 +28,7 @@ Get = Callable[[str, dict[str, str]], Any]
 class Kubernetes(Remote):
     """Kubernetes events, container restarts and pods that cannot start, by workload."""
 
+    sample_paths = ("involvedObject", "items.0.involvedObject", "items.0.regarding", "items.0.spec.containers")
     traits = Traits(speaks_only_of_changes=True, reports_state=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="workload", primary=True),
@@ -80,7 +80,7 @@ class Kubernetes(Remote):
         """kubectl knows every way of signing in to a cluster."""
         options = [f"--request-timeout={self.timeout}s"]
         options += [f"--context={self.context}"] if self.context else []
-        options += [f"--kubeconfig={pull.folder / Path(self.kubeconfig).expanduser()}"] if self.kubeconfig else []
+        options += [f"--kubeconfig={pull.path(self.kubeconfig)}"] if self.kubeconfig else []
 
         def get(path: str, params: dict[str, str]) -> Any:
             command = ["kubectl", *options, "get", f"--raw={path}?{urlencode(params)}"]

@@ -3,23 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from pydantic import model_validator
 
 from ....catalog.durations import HOUR, MINUTE
-from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Text
 from ....catalog.sources import Label
 from ...model.event import Rejection
 from ..connector import ID, LABELS, TEXT, TIME, Entry, Page, Pull, Record
 from ..formats.logs import tidied
 from ..formats.wrapped import line_fields
+from ..http_api import HttpApi, ReplyTooLargeError, StatusError
 from ..parse.fields import digest, first_of
 from ..remote import Remote
-
-if TYPE_CHECKING:
-    from ..http_api import HttpApi
 
 _NS = 10**9
 _LATEST_LINE_NS = HOUR * _NS
@@ -36,6 +33,7 @@ class _Line(NamedTuple):
 class Loki(Remote):
     """The lines that a LogQL query selects."""
 
+    sample_paths = ("data.result.0.stream", "streams.0.stream")
     default_labels: ClassVar[tuple[Label, ...]] = (Label(name="service", primary=True), Label(name="level"))
     open_labels: ClassVar[bool] = True
 
@@ -72,7 +70,7 @@ class Loki(Remote):
 
 
 class _Reader:
-    def __init__(self, api: "HttpApi", query: str) -> None:
+    def __init__(self, api: HttpApi, query: str) -> None:
         self._api, self._query, self._limit = api, query, 5000
 
     def pages(self, start: int, end: int) -> Iterator[tuple[list[Record | Entry], int]]:
@@ -98,19 +96,21 @@ class _Reader:
         return [*_records(lines), *lost], last + 1
 
     def _fetch(self, start: int, end: int, direction: str) -> list[_Line]:
-        from ..http_api import ReplyTooLargeError
-
         params = {"query": self._query, "start": start, "end": end, "limit": self._limit, "direction": direction}
         try:
             reply = self._api.get("/loki/api/v1/query_range", params)
-        except SourceError as error:
-            stated = _LOWER_LIMIT.search(str(error))
-            lower = int(stated[1]) if stated else self._limit // 4 * isinstance(error, ReplyTooLargeError)
+        except (StatusError, ReplyTooLargeError) as error:
+            lower = _allowed_lines(error.body) if isinstance(error, StatusError) else self._limit // 4
             if not 0 < lower < self._limit:
                 raise
             self._limit = lower
             return self._fetch(start, end, direction)
         return [line for line in _lines(reply) if line.at >= start]
+
+
+def _allowed_lines(refusal: str) -> int:
+    """Reads the most lines a request may ask for from Loki's refusal, or gives 0 if it is about something else."""
+    return int(stated[1]) if (stated := _LOWER_LIMIT.search(refusal)) else 0
 
 
 def _lines(payload: Record) -> list[_Line]:

@@ -22,7 +22,8 @@ _FORGET_AFTER_NS = 86400 * 10**9
 class Otlp(Connector):
     """OpenTelemetry logs, metrics and traces, posted to `/v1/logs`, `/v1/metrics` and `/v1/traces`."""
 
-    traits = Traits(carries_spans=True)
+    sample_paths = ("resourceSpans", "resourceLogs", "resourceMetrics")
+    traits = Traits(carries_spans=True, takes_otlp=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="service", primary=True),
         Label(name="operation"),

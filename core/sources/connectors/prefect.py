@@ -20,7 +20,7 @@ _OVERLAP_S = 2 * MINUTE
 class Prefect(PulledConnector):
     """Flow runs by deployment: how each ended, and those that are late, stuck or slower than usual."""
 
-    traits = Traits(carries_scheduled_runs=True)
+    traits = Traits(carries_scheduled_runs=True, needs_no_setup=True)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="deployment", primary=True),
         Label(name="flow"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -11,12 +11,10 @@ from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Section, Text, as_text
 from ....catalog.sources import Label
 from ..connector import LABELS, TEXT, TIME, Page, Pull, Record
+from ..http_api import HttpApi, ReplyTooLargeError, UnreachableError
 from ..parse.event_text import filled
 from ..parse.fields import digest
 from ..remote import Remote
-
-if TYPE_CHECKING:
-    from ..http_api import HttpApi
 
 _SAMPLES_A_PAGE = 20_000
 _MOST_STEPS = 720
@@ -35,6 +33,7 @@ class Query(Section):
 class Prometheus(Remote):
     """Samples of PromQL queries, one for each series and `poll` (1m)."""
 
+    sample_paths = ("data.result.0.metric",)
     default_labels: ClassVar[tuple[Label, ...]] = (
         Label(name="instance", primary=True),
         Label(name="event_type"),
@@ -58,8 +57,6 @@ class Prometheus(Remote):
         return _samples(series_in(payload), self.queries[0] if len(self.queries) == 1 else Query(promql="value"))
 
     def pull(self, pull: Pull) -> Iterator[Page]:
-        from ..http_api import UnreachableError
-
         step = pull.poll or MINUTE
         queries = {digest(query.promql, query.event_type): query for query in self.queries}
         stored: dict[str, float] = pull.cursor or {}
@@ -79,10 +76,8 @@ class Prometheus(Remote):
             raise refused[0]
 
 
-def ranges(api: "HttpApi", promql: str, after: float, end: float, step: int) -> Iterator[tuple[list[Record], range]]:
+def ranges(api: HttpApi, promql: str, after: float, end: float, step: int) -> Iterator[tuple[list[Record], range]]:
     """The series at each multiple of `step` in (after, end], in pages that suit the number of series."""
-    from ..http_api import ReplyTooLargeError
-
     start, count = (int(after) // step + 1) * step, 30
     while steps := range(start, min(start + count * step, int(end) + 1), step):
         try:

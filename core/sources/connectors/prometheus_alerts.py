@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...model.event import Rejection
 from ...text.masking import mask_all
-from ..connector import Page, Pull, Record, Traits
+from ..connector import Page, Pull, Record
 from ..parse.fields import digest
 from ..remote import Remote
 from .alertmanager import Alertmanager, alert_record
@@ -18,7 +18,7 @@ _HISTORY = 'ALERTS{alertstate="firing"}'
 class PrometheusAlerts(Remote, Alertmanager):
     """The alerting rules of a Prometheus server: an event when an alert fires, and one when it resolves."""
 
-    traits = Traits(speaks_only_of_changes=True, carries_alerts=True)
+    sample_paths = ("data.alerts",)
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         """A saved reply of `/api/v1/alerts`, or an Alertmanager's post."""

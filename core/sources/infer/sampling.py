@@ -15,17 +15,9 @@ from ..formats.json_lines import read_json
 from ..limits import BODY_BYTES, BODY_LINES
 from ..parse.fields import lookup
 from ..parse.records import read_entries
+from ..registry import BUILT_IN, CONFIGS
 
 SAMPLE_RECORDS = 5000
-_TELLTALES = {
-    "otlp": ("resourceSpans", "resourceLogs", "resourceMetrics"),
-    "alertmanager": ("alerts.0.startsAt",),
-    "prometheus_alerts": ("data.alerts",),
-    "github": ("deployment_status.state", "workflow_run.id", "workflow_job.id"),
-    "kubernetes": ("involvedObject", "items.0.involvedObject", "items.0.regarding", "items.0.spec.containers"),
-    "loki": ("data.result.0.stream", "streams.0.stream"),
-    "prometheus": ("data.result.0.metric",),
-}
 
 
 @dataclass(frozen=True)
@@ -46,8 +38,8 @@ def read_sample(path: Path) -> Sample:
         if not (records := _mostly_read(read_json(iter(lines)))):
             raise InputError(f"{path} starts like JSON, but most of it is not")
         first = records[0]
-        for connector, paths in _TELLTALES.items():
-            if any(lookup(first, telltale) is not None for telltale in paths):
+        for connector in BUILT_IN:
+            if any(lookup(first, path) is not None for path in CONFIGS[connector].sample_paths):
                 return Sample(connector, "json", records)
         if format := "docker" if first.keys() >= {"log", "stream"} else "__REALTIME_TIMESTAMP" in first and "journald":
             return Sample("webhook", format, _read_as(format, lines))
