@@ -29,7 +29,7 @@ def changed_in(source):
 
 def can_reach_the_rows(path):
     layer = layer_of(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    return "core.rules" in MAY_IMPORT[layer] or "tables.runs" in path.read_text()
+    return "core.rules" in MAY_IMPORT.get(layer, ()) or "tables.runs" in path.read_text()
 
 
 def test_no_other_file_changes_a_signals_or_an_incidents_state():
