@@ -24,7 +24,6 @@ from prefect.runner._flow_run_executor import FlowRunExecutorContext
 from prefect.runner._process_manager import ProcessHandle
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorkerResult
 
-from .certificates import load_certificates_once
 from .child import run_flow_run
 
 SERVER_LOST = 255
@@ -35,7 +34,6 @@ async def start_fork_server() -> None:
     """Returns at once; the server imports while the worker connects."""
     multiprocessing.set_forkserver_preload([f"{__package__}.preload"])
     await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
-    load_certificates_once()
 
 
 async def run_forked(

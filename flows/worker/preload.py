@@ -13,7 +13,6 @@ from prefect.client.schemas.schedules import CronSchedule
 from pydantic import BaseModel
 from sqlalchemy.orm import configure_mappers
 
-from .certificates import load_certificates_once
 from .child import inherited_settings
 
 ROOT = str(__package__).partition(".")[0]
@@ -50,7 +49,6 @@ def preload() -> None:
             model.model_rebuild(raise_errors=False)
     configure_mappers()
     CronSchedule(cron="* * * * *", timezone="UTC")  # loads the cron parser, and lists the system's time zones
-    load_certificates_once()
     inherited_settings()
     gc.collect()
     gc.freeze()  # a collection in a run would otherwise touch, and so copy, every inherited page

@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import ssl
 import subprocess
 import sys
 from importlib import import_module
@@ -70,28 +69,10 @@ def test_a_process_pools_job_template_suits_both_workers():
     assert ours.get_default_base_job_template() == stock.get_default_base_job_template()
 
 
-def test_prefects_clients_share_a_context_that_still_verifies(monkeypatch):
-    from prefect.client.orchestration import SyncPrefectClient
-    from prefect.settings import temporary_settings
-
-    from prefect_triage.flows.worker.certificates import load_certificates_once
-
-    def context():
-        return SyncPrefectClient("https://127.0.0.1/api")._client._transport._pool._ssl_context
-
-    for module in ("prefect.client.orchestration", "prefect._internal.version_checking"):
-        monkeypatch.setattr(find(module), "ssl", ssl)
-    load_certificates_once()
-    with temporary_settings({"api.tls_insecure_skip_verify": True}):
-        assert context().verify_mode == ssl.CERT_NONE
-    assert context() is context()
-    assert context().verify_mode == ssl.CERT_REQUIRED and context().check_hostname
-
-
 def test_preloading_imports_everything_and_leaves_no_thread_socket_or_file_open():
     found = after(
-        "from prefect_triage.flows.worker import preload as p; me = psutil.Process()",
-        "[[name for name in (*p.LAZY_IMPORTS, *p._own_modules()) if name not in sys.modules], "
+        "from prefect_triage.flows.worker import preload; me = psutil.Process()",
+        "[[name for name in (*preload.LAZY_IMPORTS, *preload._own_modules()) if name not in sys.modules], "
         "threading.active_count(), me.net_connections('all'), [file.path for file in me.open_files() if file.fd > 2]]",
     )
     assert found == [[], 1, [], []]
