@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from prefect.blocks.core import Block
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from ..catalog import agents
 from ..catalog.errors import UsageError
@@ -21,15 +21,23 @@ def connect_model(provider: agents.Provider, model: str, resolve: Resolver) -> M
     if provider.block is None:
         return model_connection(provider, model, resolve)
     block = _load(ModelProvider, provider.block)
-    if provider.price:
-        block.input_price, block.output_price = provider.price.input, provider.price.output
-    return block.connection(model)
+    price = provider.price
+    if price is None and block.input_price is not None and block.output_price is not None:
+        price = agents.Price(input=block.input_price, output=block.output_price)
+    key, proxy = _revealed(block.api_key), _revealed(block.proxy)
+    return ModelConnection(block.kind, model, block.base_url or None, key, price, block.timeout, proxy)
 
 
 def connect_mcp(server: agents.McpServer, resolve: Resolver, folder: Path) -> McpConnection:
     if server.block is None:
         return mcp_connection(server, resolve, folder)
-    return _load(McpServer, server.block).connection(server.name, server.tools)
+    block = _load(McpServer, server.block)
+    headers, env = ({k: str(v) for k, v in each.get_secret_value().items()} for each in (block.headers, block.env))
+    return McpConnection(server.name, _revealed(block.url), block.command or None, headers, server.tools, env)
+
+
+def _revealed(secret: SecretStr | None) -> str | None:
+    return (secret.get_secret_value().strip() or None) if secret else None
 
 
 def _load(kind: type[B], name: str) -> B:

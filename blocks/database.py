@@ -5,15 +5,7 @@ from pydantic import Field, SecretStr
 
 
 class TriageDatabase(Block):
-    """Where a prefect-triage project keeps its data. In a catalog: `database: {block: triage-database/NAME}`.
-
-    Example:
-        ```python
-        from prefect_triage.blocks.database import TriageDatabase
-
-        database = TriageDatabase.load("BLOCK_NAME")
-        ```
-    """
+    """Where a prefect-triage project keeps its data. In a catalog: `database: {block: triage-database/NAME}`."""
 
     _block_type_name = "Triage Database"
     _block_type_slug = "triage-database"

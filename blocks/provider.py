@@ -1,24 +1,13 @@
 """The block that says how to reach a model."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from prefect.blocks.core import Block
 from pydantic import Field, SecretStr
 
-if TYPE_CHECKING:
-    from ..core.agents.llm.connections import ModelConnection
-
 
 class ModelProvider(Block):
-    """A model server for prefect-triage agents. In a catalog: `providers: [{name: main, block: NAME}]`.
-
-    Example:
-        ```python
-        from prefect_triage.blocks.provider import ModelProvider
-
-        provider = ModelProvider.load("BLOCK_NAME")
-        ```
-    """
+    """A model server for prefect-triage agents. In a catalog: `providers: [{name: main, block: NAME}]`."""
 
     _block_type_name = "Triage Model Provider"
     _block_type_slug = "triage-model-provider"
@@ -30,14 +19,3 @@ class ModelProvider(Block):
     output_price: float | None = Field(default=None, ge=0, description="US dollars per million output tokens.")
     timeout: float = Field(default=300, gt=0, description="Seconds that one attempt at a model call may take.")
     proxy: SecretStr | None = Field(default=None, description="An HTTP proxy. HTTPS_PROXY is not read.")
-
-    def connection(self, model: str) -> "ModelConnection":
-        from ..catalog.agents import Price
-        from ..core.agents.llm.connections import ModelConnection
-
-        price = None
-        if self.input_price is not None and self.output_price is not None:
-            price = Price(input=self.input_price, output=self.output_price)
-        key = self.api_key.get_secret_value().strip() if self.api_key else None
-        proxy = self.proxy.get_secret_value() if self.proxy else None
-        return ModelConnection(self.kind, model, self.base_url or None, key or None, price, self.timeout, proxy)

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import yaml
 from prefect.client.orchestration import get_client
-from prefect.exceptions import ObjectNotFound
 
 from ..catalog.compile import ACTIVE_SLUG, PAUSED_SLUG, fingerprint, schedule_of, trigger_deployment
 from ..catalog.errors import TriageError, UsageError
-from ..catalog.load import load_catalog
+from ..catalog.load import load_catalog, parse_catalog
 from ..catalog.references import resolver
 from ..catalog.schema import Catalog
-from ..core.rules.project import open_project
+from ..core.rules.project import Project, open_project
 from ..core.rules.watermarks import start_watching
 from ..core.sources.registry import CONFIGS
+from ..core.store.database import database_url
 from ..core.text.escaping import plain
-from .catalog import TriageCatalog, block_name, find_published
-from .references import api_errors, read_block
+from .catalog import TriageCatalog, block_name
+from .references import api_errors, find_deployment, find_document, read_block
 from .secrets import refuse_literal_secrets
 
 
@@ -62,6 +62,20 @@ def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
         _drop_outdated_schedules(catalog)
 
 
+def find_published(project: str) -> TriageCatalog | None:
+    document = find_document(f"{TriageCatalog.get_block_type_slug()}/{block_name(project)}")
+    return TriageCatalog(**document.data) if document else None
+
+
+def open_published(project: str) -> Project:
+    """Opens a project from its published catalog, with the very database that it was deployed with."""
+    if not (published := find_published(project)):
+        raise UsageError(f"project {project!r} is not on this Prefect server; run `prefect-triage deploy`")
+    catalog = parse_catalog(published.content, Path(published.path), CONFIGS, checked=True)
+    url = database_url(published.sqlite_file, catalog.folder) if published.sqlite_file else None
+    return open_project(catalog, resolver(read_block), url=url, expected_id=published.store_id)
+
+
 def published_text(catalog: Catalog) -> str:
     written = catalog.model_dump(mode="json", by_alias=True, exclude_unset=True)
     return yaml.safe_dump(written, sort_keys=False)
@@ -80,9 +94,7 @@ def _drop_outdated_schedules(catalog: Catalog) -> None:
     with get_client(sync_client=True) as client:
         for trigger in catalog.triggers:
             outdated = {ACTIVE_SLUG, PAUSED_SLUG} - {schedule_of(catalog, trigger)["slug"]}
-            try:
-                deployment = client.read_deployment_by_name(trigger_deployment(catalog, trigger.name))
-            except ObjectNotFound:
+            if not (deployment := find_deployment(client, trigger_deployment(catalog, trigger.name))):
                 continue
             for schedule in deployment.schedules:
                 if schedule.slug in outdated:

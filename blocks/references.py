@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
-from prefect.client.orchestration import get_client
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import BlockDocument
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
 from ..catalog.errors import TriageError, UsageError
@@ -16,7 +17,15 @@ TEXT_FIELDS = ("value", "url", "token", "api_key")
 
 
 class MissingBlock(UsageError):
-    pass
+    """The catalog refers to a block that is not saved on the server."""
+
+
+class ServerError(TriageError):
+    """The Prefect server cannot be used. `status` shows the problem and its fix apart."""
+
+    def __init__(self, problem: str, fix: str = "see the server's log") -> None:
+        super().__init__(f"{problem}; {fix}")
+        self.problem, self.fix = problem, fix
 
 
 @contextmanager
@@ -25,19 +34,21 @@ def api_errors() -> Generator[None]:
     try:
         yield
     except httpx.HTTPStatusError as error:
-        raise TriageError(f"the Prefect server answered {error.response.status_code}: {error.response.text}") from None
+        raise ServerError(f"the Prefect server answered {error.response.status_code}: {error.response.text}") from None
     except httpx.TransportError as error:
-        raise TriageError(f"the Prefect server does not answer: {error or type(error).__name__}") from None
+        raise ServerError(f"the Prefect server does not answer: {str(error) or type(error).__name__}") from None
 
 
 def find_document(reference: str) -> BlockDocument | None:
     """The block saved as `type/name`, secrets included. Its class need not be installed."""
     kind, _, name = reference.partition("/")
-    with api_errors(), get_client(sync_client=True) as client:
-        try:
-            return client.read_block_document_by_name(name, kind)
-        except ObjectNotFound:
-            return None
+    with api_errors(), get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        return client.read_block_document_by_name(name, kind)
+
+
+def find_deployment(client: SyncPrefectClient, name: str) -> DeploymentResponse | None:
+    with suppress(ObjectNotFound):
+        return client.read_deployment_by_name(name)
 
 
 def read_document(reference: str) -> BlockDocument:

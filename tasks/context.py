@@ -12,7 +12,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from ..blocks.catalog import open_published
+from ..blocks.publish import open_published
 from ..catalog.errors import StoreError
 from ..core.rules.project import Project
 from ..core.rules.runs.leases import renew

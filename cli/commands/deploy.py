@@ -13,11 +13,12 @@ from ...core.text.format import counted
 from ..options import COMMON, Common
 from ..output import emit, say, table
 
+PREFECT_FILE = Path("prefect.yaml")
 Output = Annotated[Path, Parameter(help="The prefect.yaml to write or update.")]
 TakeOver = Annotated[bool, Parameter(help="Replace a project of this name that was deployed from elsewhere.")]
 
 
-def compile(*, output: Output = Path("prefect.yaml"), common: Common = COMMON) -> None:
+def compile(*, output: Output = PREFECT_FILE, common: Common = COMMON) -> None:
     """Write the deployments to prefect.yaml, leaving its other entries and its comments alone."""
     entries = write_prefect_file(common.load(), common.catalog, output)
     _show(entries, common.json)
@@ -25,12 +26,7 @@ def compile(*, output: Output = Path("prefect.yaml"), common: Common = COMMON) -
         say(f"\nWrote {counted(len(entries), 'deployment')} to {output}.")
 
 
-def deploy(
-    *,
-    output: Output = Path("prefect.yaml"),
-    take_over: TakeOver = False,
-    common: Common = COMMON,
-) -> None:
+def deploy(*, output: Output = PREFECT_FILE, take_over: TakeOver = False, common: Common = COMMON) -> None:
     """Compile, create the work pool, run `prefect deploy --all`, and remove this project's vanished deployments."""
     from ...blocks.secrets import refuse_literal_secrets
     from ..prefect_api.connection import connect

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ...core.evidence import counts as evidence_counts
+from ...core.evidence import counts
 from ...core.evidence.read import Line, Reading, named_line
 from ...core.evidence.scope import Scope
 from ...core.store.query.selection import Selection
@@ -49,17 +49,17 @@ def stats(
 ) -> None:
     """Count events for each value of a label, against the window before. The largest change comes first."""
     asked = _Question(query, by=by)
-    counts = evidence_counts.stats(asked.events, asked.selection, asked.scope.label(by), asked.start, asked.end)
-    shown = counts[:limit]
-    if not counts:
+    rows = counts.stats(asked.events, asked.selection, asked.scope.label(by), asked.start, asked.end)
+    shown = rows[:limit]
+    if not rows:
         asked.explain_nothing(f"events with {by}")
     elif query.json:
         for count in shown:
             emit(count._asdict())
     else:
-        rows = [(f"{now:,}", f"{before:,}", f"{now - before:+,}", value) for value, now, before in shown]
-        table(["now", "before", "change", by], rows)
-    _note_rest(len(counts), len(shown), "value")
+        cells = [(f"{now:,}", f"{before:,}", f"{now - before:+,}", value) for value, now, before in shown]
+        table(["now", "before", "change", by], cells)
+    _note_rest(len(rows), len(shown), "value")
 
 
 def read(
@@ -98,7 +98,7 @@ def patterns(*, limit: Limit = 50, query: Query = QUERY) -> None:
     """Group lines by template and count each against the window before. New and risen ones come first."""
     asked = _Question(query)
     vocabulary = asked.scope.vocabulary
-    found, total = evidence_counts.patterns(asked.events, vocabulary, asked.selection, asked.start, asked.end, limit)
+    found, total = counts.patterns(asked.events, vocabulary, asked.selection, asked.start, asked.end, limit)
     if not found:
         asked.explain_nothing()
     elif query.json:

@@ -50,7 +50,7 @@ def demo(
         from ..stack.launch import running_stack
 
         path = folder / "catalog.yaml"
-        path.write_bytes((files(str(__package__).partition(".")[0] + ".catalog") / "examples/shop.yaml").read_bytes())
+        path.write_bytes(files("prefect_triage.catalog").joinpath("examples/shop.yaml").read_bytes())
         with closing((project := Common(catalog=path).open()).db):
             origin = float(int(time.time()))
             tell(f"Made up two days of a shop: {counted(load_history(project, origin), 'event')}.")
@@ -60,9 +60,10 @@ def demo(
                 if exit:
                     return
                 home = shlex.quote(str(folder))
+                program = shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect-triage")))
                 tell(f"\nWhat the agents found: {Links.absolute(project).overview()}")
                 tell(f"Sign in with {stack.password}. In another terminal, try:")
-                tell(f"  cd {home} && PREFECT_HOME=. {_program()} findings")
+                tell(f"  cd {home} && PREFECT_HOME=. {program} findings")
                 tell("The shop goes on until Ctrl-C, which removes all of it.")
                 with suppress(KeyboardInterrupt):
                     stack.supervisor.keep_alive(math.inf)
@@ -77,10 +78,6 @@ def _own_folder() -> Generator[Path]:
     with tempfile.TemporaryDirectory(prefix="prefect-triage-demo-") as name, chdir(name):
         os.environ.update(NO_ANALYTICS, PREFECT_HOME=name)
         yield Path(name)
-
-
-def _program() -> str:
-    return shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect-triage")))
 
 
 def load_history(project: Project, origin: float) -> int:
@@ -120,7 +117,8 @@ def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
 
     from ..commands.tick import start_tick
 
-    for trigger in project.catalog.triggers:
+    triggers = project.catalog.triggers
+    for trigger in triggers:
         start_tick(project, trigger.name, origin)
     under_way = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING"]}}})
     deadline = time.monotonic() + CHAIN_SECONDS
@@ -129,14 +127,10 @@ def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
             stack.supervisor.keep_alive(0.4)
             rows = run_rows(project)
             ended = {row["status"] for row in rows}.isdisjoint(("pending", "running"))
-            ticked = {row["trigger"] for row in rows if row["woken_by"] == "manual"}
-            if (
-                ended
-                and len(ticked) == len(project.catalog.triggers)
-                and not client.count_flow_runs(flow_run_filter=under_way)
-            ):
+            all_ticked = len({row["trigger"] for row in rows if row["woken_by"] == "manual"}) == len(triggers)
+            if ended and all_ticked and not client.count_flow_runs(flow_run_filter=under_way):
                 return rows
-    raise TriageError(f"the runs had not ended after {CHAIN_SECONDS}s. {stack.supervisor.last_lines(stack.worker)}")
+    raise TriageError(f"the runs had not ended after {CHAIN_SECONDS}s. {stack.worker.last_lines()}")
 
 
 def _show(rows: list[Row], *, as_json: bool) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 import httpx
 import psutil
 
-from ...catalog.errors import TriageError
 from ...core.settings import read_settings
 from ...core.text.masking import mask
 
@@ -82,20 +81,17 @@ def named_api() -> str | None:
 
 def connect() -> str:
     """Call it before Prefect is used. Returns the address of an API that answers and accepts us."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import temporary_settings
+
+    from ...blocks.references import ServerError
+
     local, named = recorded_server(), named_api()
     if local and local.is_running and (not named or named.rstrip("/") == local.api):
         local.select()
     if not (url := named_api()):
-        raise TriageError("no Prefect server is running: start `prefect-triage up`, or set PREFECT_API_URL")
-    if problem := api_problem():
-        raise TriageError(f"the Prefect server at {mask(url)} {problem}")
-    return url
-
-
-def api_problem() -> str | None:
-    from prefect.client.orchestration import get_client
-    from prefect.settings import temporary_settings
-
+        raise ServerError("no Prefect server is running", "start `prefect-triage up`, or set PREFECT_API_URL")
+    server = f"the Prefect server at {mask(url)}"
     try:
         with (
             temporary_settings({"client.max_retries": 0, "client.server_version_check_enabled": False}),
@@ -103,9 +99,11 @@ def api_problem() -> str | None:
         ):
             client.request("POST", "/flows/count", json={})
     except httpx.HTTPStatusError as error:
-        if error.response.status_code in (401, 403):
-            return "refuses us; set PREFECT_API_AUTH_STRING to its password, or PREFECT_API_KEY for Prefect Cloud"
-        return f"answers {error.response.status_code}; check PREFECT_API_URL, which ends in /api"
+        if (status := error.response.status_code) in (401, 403):
+            fix = "set PREFECT_API_AUTH_STRING to its password, or PREFECT_API_KEY for Prefect Cloud"
+            raise ServerError(f"{server} refuses us", fix) from None
+        raise ServerError(f"{server} answers {status}", "check PREFECT_API_URL, which ends in /api") from None
     except (httpx.TransportError, httpx.InvalidURL) as error:
-        return f"does not answer ({error or type(error).__name__}); start it, or correct PREFECT_API_URL"
-    return None
+        problem = f"{server} does not answer ({str(error) or type(error).__name__})"
+        raise ServerError(problem, "start it, or correct PREFECT_API_URL") from None
+    return url

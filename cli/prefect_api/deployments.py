@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from itertools import count
 from pathlib import Path
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
@@ -23,8 +22,6 @@ from ...catalog.errors import TriageError, UsageError
 from ...catalog.prefect_file import write_prefect_file
 from ...catalog.schema import Catalog
 from .watchdog import arm_watchdog, notification_blocks
-
-PAGE = 200
 
 
 def roll_out(catalog: Catalog, path: Path, output: Path, *, take_over: bool) -> tuple[list[Entry], list[str]]:
@@ -83,12 +80,8 @@ def _prefect_deploy(prefect_file: Path) -> tuple[bool, str]:
 def _deployments_of(client: SyncPrefectClient, project: str) -> list[DeploymentResponse]:
     tagged = DeploymentFilter(tags=DeploymentFilterTags(all_=[TAG, project]))
     found: list[DeploymentResponse] = []
-    for offset in count(step=PAGE):
-        page = client.read_deployments(
-            deployment_filter=tagged, sort=DeploymentSort.NAME_ASC, limit=PAGE, offset=offset
-        )
+    sort = DeploymentSort.NAME_ASC
+    while page := client.read_deployments(deployment_filter=tagged, sort=sort, offset=len(found)):
         found += page
-        if len(page) < PAGE:
-            break
     prefix = deployment_name(project, "")
     return [each for each in found if each.name.startswith(prefix) and each.entrypoint in ENTRYPOINTS.values()]

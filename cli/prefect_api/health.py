@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import WorkerFilter
@@ -10,7 +11,7 @@ from prefect.client.schemas.objects import WorkQueueStatus
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
-from ...blocks.references import api_errors
+from ...blocks.references import ServerError, api_errors, find_deployment
 from ...catalog.compile import agent_deployment, fingerprint, trigger_deployment
 from ...catalog.errors import TriageError
 from ...catalog.schema import Catalog
@@ -40,35 +41,19 @@ def server_health(project: Project) -> ServerHealth:
         health.api = mask(connect())
         with api_errors(), get_client(sync_client=True) as client:
             health.project = with_variable_cap(project)
-            triggers = {each.name: _find(client, trigger_deployment(catalog, each.name)) for each in catalog.triggers}
-            agents = {
-                each.name: _find(client, agent_deployment(catalog, each.name)) for each in catalog.handoff_targets()
-            }
+            find = partial(find_deployment, client)
+            triggers = {each.name: find(trigger_deployment(catalog, each.name)) for each in catalog.triggers}
+            agents = {each.name: find(agent_deployment(catalog, each.name)) for each in catalog.handoff_targets()}
             health.paused = [name for name, deployment in triggers.items() if deployment and _is_paused(deployment)]
             health.problems += _deployment_problems([*triggers.items(), *agents.items()], catalog)
             if any(triggers.values()):
                 health.overview = Links.absolute(project).overview()
                 _check_pool(client, catalog, health)
+    except ServerError as error:
+        health.problems.append(Problem("server", error.problem, error.fix))
     except TriageError as error:
-        text, fix = _split_advice(str(error))
-        health.problems.append(Problem("server", text, fix))
+        health.problems.append(Problem("server", str(error), "correct that, and run `prefect-triage status` again"))
     return health
-
-
-def _split_advice(message: str) -> tuple[str, str]:
-    """Our errors read `what is wrong; what to do`."""
-    for separator in ("; ", ": "):
-        text, found, fix = message.rpartition(separator)
-        if found:
-            return text, fix
-    return message, "see the server's log"
-
-
-def _find(client: SyncPrefectClient, name: str) -> DeploymentResponse | None:
-    try:
-        return client.read_deployment_by_name(name)
-    except ObjectNotFound:
-        return None
 
 
 def _is_paused(deployment: DeploymentResponse) -> bool:

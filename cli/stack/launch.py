@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+from prefect.settings import get_current_settings
 
+from ...blocks.references import MissingBlock
 from ...blocks.secrets import refuse_literal_secrets
 from ...catalog.schema import Catalog
 from ...core.settings import read_settings
 from ...flows.worker.triage_worker import RUNS_AT_ONCE
 from ..output import warn
 from ..prefect_api.connection import LocalServer, connect, named_api, recorded_server
+from ..prefect_api.deployments import roll_out
 from .prefect_server import new_server, server_child
 from .supervisor import Child, Supervisor, choose_port, supervising
 
@@ -50,8 +53,6 @@ def running_stack(
     with supervising(folder) as supervisor:
         local = _local_server(supervisor, ui_port)
         api = connect()
-        from prefect.settings import get_current_settings
-
         _deploy(supervisor, local, catalog, path, take_over=take_over)
         child = supervisor.start(_worker_child(catalog, worker))
         ingest = _start_ingest(supervisor, path, host, port)
@@ -62,7 +63,9 @@ def running_stack(
 def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | None:
     """None when PREFECT_API_URL names another server. A second `up` shares the first one's."""
     named, last = named_api(), recorded_server()
-    if named and not (last and named.rstrip("/") == last.api and (last.is_running or _was_given(last))):
+    # The shell may still hold the address and the password that an earlier `up` printed.
+    is_ours = last and (last.is_running or os.environ.get("PREFECT_API_AUTH_STRING") == last.password)
+    if named and not (last and is_ours and named.rstrip("/") == last.api):
         return None
     if last and last.is_running:
         server = last
@@ -74,17 +77,9 @@ def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | Non
     return server
 
 
-def _was_given(server: LocalServer) -> bool:
-    """The shell still holds the address and the password that an earlier `up` printed."""
-    return os.environ.get("PREFECT_API_AUTH_STRING") == server.password
-
-
 def _deploy(
     supervisor: Supervisor, local: LocalServer | None, catalog: Catalog, path: Path, *, take_over: bool
 ) -> None:
-    from ...blocks.references import MissingBlock
-    from ..prefect_api.deployments import roll_out
-
     # A file of its own: `up` neither edits the user's prefect.yaml nor deploys the user's flows.
     output = supervisor.logs / "prefect.yaml"
     output.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import asyncio
 import random
 import sys
 
+import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # The UI renders Markdown with remote images, and loads logos from other hosts. This keeps its requests here.
@@ -91,7 +92,6 @@ async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) ->
 
 
 def serve(port: int) -> None:
-    import uvicorn
     from prefect.server.api.server import RequestLimitMiddleware, create_app
 
     prefect = create_app(final=True)

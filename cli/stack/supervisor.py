@@ -33,9 +33,13 @@ class Child:
     started: float = 0
     pause: float = 0
     restart_at: float = 0
+    log: Path = field(init=False)
 
-    def start(self, log: Path) -> None:
-        with log.open("ab") as output:
+    def last_lines(self) -> str:
+        return "\n".join([f"{self.log} ends:", *self.log.read_text(errors="replace").splitlines()[-8:]])
+
+    def start(self) -> None:
+        with self.log.open("ab") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", parent_guard.__name__, *self.module],
                 stdin=subprocess.PIPE,
@@ -66,16 +70,11 @@ class Supervisor:
         self.children: list[Child] = []
         self._next_sweep = 0.0
 
-    def log(self, child: Child) -> Path:
-        return self.logs / f"{child.name}.log"
-
-    def last_lines(self, child: Child) -> str:
-        return "\n".join([f"{self.log(child)} ends:", *self.log(child).read_text(errors="replace").splitlines()[-8:]])
-
     def start(self, child: Child) -> Child:
-        self.log(child).touch(mode=0o600)
+        child.log = self.logs / f"{child.name}.log"
+        child.log.touch(mode=0o600)
         self.children.append(child)
-        child.start(self.log(child))
+        child.start()
         return child
 
     def wait_until(self, ready: Callable[[], object], what: str, timeout: float) -> None:
@@ -84,7 +83,7 @@ class Supervisor:
         while not ready():
             for child in self.children:
                 if child.process and child.process.poll() is not None:
-                    raise TriageError(f"the {child.name} did not start. {self.last_lines(child)}")
+                    raise TriageError(f"the {child.name} did not start. {child.last_lines()}")
             if time.monotonic() > deadline:
                 raise TriageError(f"{what} was not ready after {timeout:.0f}s; see the logs in {self.logs}")
             time.sleep(POLL_SECONDS)
@@ -100,28 +99,22 @@ class Supervisor:
                 self._next_sweep = now + 2
             time.sleep(POLL_SECONDS)
 
-    def stop(self) -> None:
-        for child in reversed(self.children):
-            child.stop()
-
     def _revive(self, child: Child, now: float) -> None:
         if child.process and (code := child.process.poll()) is not None:
             child.stop()
             was_steady = now - child.started > LONGEST_PAUSE_SECONDS
             child.pause = 1 if was_steady else min(max(1, child.pause * 2), LONGEST_PAUSE_SECONDS)
             child.restart_at = now + child.pause
-            warn(
-                f"the {child.name} ended with code {code}; starting it again in {child.pause:.0f}s ({self.log(child)})"
-            )
+            warn(f"the {child.name} ended with code {code}; starting it again in {child.pause:.0f}s ({child.log})")
         if child.process is None and now >= child.restart_at:
-            child.start(self.log(child))
+            child.start()
 
     def _sweep(self) -> None:
         for child in self.children:
             if child.process:
                 child.family = parent_guard.descendants(child.process.pid) or child.family
             with suppress(OSError):  # a full disk is no reason to stop watching
-                _shorten(self.log(child))
+                _shorten(child.log)
 
 
 def _shorten(log: Path) -> None:
@@ -145,7 +138,8 @@ def supervising(logs: Path) -> Generator[Supervisor]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_IGN)
-        supervisor.stop()
+        for child in reversed(supervisor.children):
+            child.stop()
         for number, handler in before.items():
             signal.signal(number, handler)
 

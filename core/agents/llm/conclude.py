@@ -2,22 +2,20 @@
 
 import json
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_ai.tools import ToolDefinition
 
 from ....catalog.fields import AnyCase, OneOrMany, Text
 from ....catalog.sources import WHOLE_SOURCE
+from ...evidence.tools import Toolbox
 from ...model.entity import Entity
 from ...model.finding import Finding
 from ...text.escaping import plain
 from ..assignment import Assignment, Conclusion
 from .scrubber import Scrubber
-from .tool_specs import Correction, corrections_for, without_nulls
-
-if TYPE_CHECKING:
-    from ...evidence.tools import Toolbox
+from .tools import Correction, corrections_for, without_nulls
 
 CONCLUDE = "conclude"
 LONGEST_NOTE = 16_000
@@ -65,7 +63,7 @@ class _Arguments(_Claim):
 
 
 class Concluder:
-    def __init__(self, assignment: Assignment, toolbox: "Toolbox", scrubber: Scrubber) -> None:
+    def __init__(self, assignment: Assignment, toolbox: Toolbox, scrubber: Scrubber) -> None:
         self._assignment, self._toolbox, self._scrubber = assignment, toolbox, scrubber
         self._verdicts = {each.verdict.casefold(): each.verdict for each in assignment.agent.all_verdicts}
         self._escalating = {handoff.verdict.casefold() for handoff in assignment.agent.handoffs}

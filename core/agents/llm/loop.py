@@ -23,6 +23,7 @@ from pydantic_ai.messages import (
 
 from ....catalog.errors import TriageError, unknown
 from ....catalog.templates import PromptError
+from ...evidence.tools import Toolbox
 from ...text.format import counted
 from ...text.masking import mask
 from ..assignment import Assignment, Conclusion, Meter
@@ -32,10 +33,9 @@ from .prompt import first_message, system_prompt
 from .providers.calls import Caller, Refused, open_model
 from .providers.errors import ModelFailure
 from .scrubber import Scrubber
-from .tool_specs import Correction, Offer, own_offer
+from .tools import AgentTool, Correction, evidence_tool
 
 if TYPE_CHECKING:
-    from ...evidence.tools import Toolbox
     from .mcp import McpSession
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Step(Protocol):
 
 def converse(
     assignment: Assignment,
-    toolbox: "Toolbox",
+    toolbox: Toolbox,
     model: ModelConnection,
     servers: Sequence[McpConnection],
     meter: Meter,
@@ -76,10 +76,10 @@ def _arguments(call: ToolCallPart) -> dict[str, Any]:
 
 
 class _Conversation:
-    def __init__(self, assignment: Assignment, toolbox: "Toolbox", scrubber: Scrubber, step: Step) -> None:
+    def __init__(self, assignment: Assignment, toolbox: Toolbox, scrubber: Scrubber, step: Step) -> None:
         self._assignment, self._toolbox, self._scrubber, self._step = assignment, toolbox, scrubber, step
         self._concluder = Concluder(assignment, toolbox, scrubber)
-        self._offers = {function.__name__: own_offer(function) for function in toolbox.functions()}
+        self._tools = {function.__name__: evidence_tool(function) for function in toolbox.functions()}
         self._sessions: list[McpSession] = []
         self._messages: list[ModelMessage] = []
         self._unsent: list[ModelRequestPart] = []
@@ -96,7 +96,7 @@ class _Conversation:
             async with AsyncExitStack() as stack:
                 client = await stack.enter_async_context(open_model(model))
                 for server in servers:
-                    await self._join(stack, server)
+                    await self._connect(stack, server)
                 caller = Caller(model, client, meter, self._scrubber, self._assignment.agent.max_tokens)
                 conclusion = await self._talk(caller)
         except Refused as refusal:
@@ -118,17 +118,17 @@ class _Conversation:
         self._toolbox.note_ids(briefing)
         self._tell(briefing)
 
-    async def _join(self, stack: AsyncExitStack, server: McpConnection) -> None:
+    async def _connect(self, stack: AsyncExitStack, server: McpConnection) -> None:
         from .mcp import open_session
 
         session = await stack.enter_async_context(open_session(server, self._scrubber))
         self._sessions.append(session)
-        self._offers |= {offer.definition.name: offer for offer in session.offers({CONCLUDE, *self._offers})}
+        self._tools |= {tool.definition.name: tool for tool in session.tools({CONCLUDE, *self._tools})}
 
     async def _talk(self, caller: Caller) -> Conclusion:
         limit = self._assignment.max_rounds
         for number in range(1, limit + 1):
-            if conclusion := await self._round(caller, number, self._offers):
+            if conclusion := await self._round(caller, number, self._tools):
                 return self._unless_blind(conclusion)
         self._tell(FINAL_CALL)
         if conclusion := await self._round(caller, None, {}):
@@ -145,20 +145,19 @@ class _Conversation:
             return Conclusion("failed", reason=f"{fault}; the model's no_op was not accepted without it")
         return conclusion
 
-    async def _round(self, caller: Caller, number: int | None, offers: dict[str, Offer]) -> Conclusion | None:
+    async def _round(self, caller: Caller, number: int | None, tools: dict[str, AgentTool]) -> Conclusion | None:
         """`number` is None for the final call."""
         self._messages.append(ModelRequest(self._unsent))
         self._unsent, self._obstacle = [], ""
-        tools = [*(offer.definition for offer in offers.values()), self._concluder.definition()]
+        definitions = [*(tool.definition for tool in tools.values()), self._concluder.definition()]
+        name = f"round {number}" if number else "final call"
         try:
-            response = await self._step(
-                f"round {number}" if number else "final call", partial(caller.ask, self._messages, tools)
-            )
+            response = await self._step(name, partial(caller.ask, self._messages, definitions))
         except ModelFailure:
             self._rounds = number or self._rounds
             raise
         self._rounds = number or self._rounds
-        text = self._hear(response)
+        text = self._take_reply(response)
         if response.finish_reason == "content_filter":
             raise ModelFailure(f"model {caller.connection.model} refused to answer, or its answer was filtered")
         if response.finish_reason == "length":
@@ -168,7 +167,7 @@ class _Conversation:
             self._tell(CUT_OFF)
             return None
         if response.tool_calls:
-            return await self._follow(response.tool_calls, offers)
+            return await self._run_calls(response.tool_calls, tools)
         is_whole = response.finish_reason != "error"
         if text and is_whole and not (self._assignment.agent.must_conclude or _CALL_AS_TEXT.search(text)):
             return self._concluder.from_text(text)
@@ -177,7 +176,7 @@ class _Conversation:
             self._tell(MUST_CONCLUDE)
         return None
 
-    def _hear(self, response: ModelResponse) -> str:
+    def _take_reply(self, response: ModelResponse) -> str:
         """Keeps the reply, and returns its text."""
         text = self._scrubber.text(response.text or "", LONGEST_NOTE)
         if text:
@@ -189,12 +188,12 @@ class _Conversation:
         self._messages.append(response if text or response.tool_calls else replace(response, parts=[TextPart("...")]))
         return text
 
-    async def _follow(self, calls: list[ToolCallPart], offers: dict[str, Offer]) -> Conclusion | None:
+    async def _run_calls(self, calls: list[ToolCallPart], tools: dict[str, AgentTool]) -> Conclusion | None:
         """The turn ends the run only if every `conclude` in it is sound, so that no finding is dropped."""
         endings = [call for call in calls if call.tool_name == CONCLUDE]
         conclusions: list[Conclusion] = []
         mistakes: list[str] = []
-        remind = bool(offers) and not self._reminded
+        remind = bool(tools) and not self._reminded
         for call in endings:
             try:
                 conclusions.append(self._concluder.read(_arguments(call), remind=remind))
@@ -212,17 +211,17 @@ class _Conversation:
                 self._answer(
                     call, f"Nothing was recorded. Correct this and conclude again: {'; '.join(mistakes)}", True
                 )
-            elif place >= MOST_CALLS or not offers:
+            elif place >= MOST_CALLS or not tools:
                 self._answer(call, f"Not run: at most {MOST_CALLS} calls a turn, and none in the final one.", True)
-            elif offer := offers.get(call.tool_name):
-                self._answer(call, *await self._step(call.tool_name, partial(self._use, offer, call)))
+            elif tool := tools.get(call.tool_name):
+                self._answer(call, *await self._step(call.tool_name, partial(self._use, tool, call)))
             else:
-                self._answer(call, unknown("tool", call.tool_name[:100], [*offers, CONCLUDE]), failed=True)
+                self._answer(call, unknown("tool", call.tool_name[:100], [*tools, CONCLUDE]), failed=True)
         return None
 
-    async def _use(self, offer: Offer, call: ToolCallPart) -> tuple[str, bool]:
+    async def _use(self, tool: AgentTool, call: ToolCallPart) -> tuple[str, bool]:
         try:
-            return await offer.run(_arguments(call)), False
+            return await tool.run(_arguments(call)), False
         except Correction as correction:
             return self._scrubber.text(str(correction), LONGEST_NOTE), True
 

@@ -19,7 +19,7 @@ from ....catalog.errors import TriageError, UsageError, unknown
 from .connections import McpConnection
 from .http import first_cause, http_client, require_header_text, require_http
 from .scrubber import Scrubber
-from .tool_specs import Correction, Offer
+from .tools import AgentTool, Correction
 
 PAUSES = (0.5, 2.0)
 """Seconds before each further attempt to connect."""
@@ -35,10 +35,6 @@ _MODEL_MISTAKES = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 # The SDK logs a traceback, with whatever the server sent, for faults that a run reports in its reason.
 for _name in ("mcp", "client"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
-
-
-class McpFailure(TriageError):
-    """Its message is a run's reason, and holds no secret."""
 
 
 def _text_of(result: types.CallToolResult) -> str:
@@ -62,21 +58,22 @@ class McpSession:
         self._refusal: httpx2.Response | None = None
         self._client: Client
 
-    def offers(self, taken: Collection[str]) -> list[Offer]:
-        """A tool keeps its name unless that is taken. Both providers allow only 64 letters, digits, `_` and `-`."""
-        offers: dict[str, Offer] = {}
+    def tools(self, taken: Collection[str]) -> list[AgentTool]:
+        """Returns the allowed tools, renamed where a name is taken or is not 64 letters, digits, `_` and `-` at
+        most."""
+        tools: dict[str, AgentTool] = {}
         for tool in self.allowed:
-            spellings = (tool.name, f"{self.server.name}_{tool.name}", f"{len(taken) + len(offers)}_{tool.name}")
+            spellings = (tool.name, f"{self.server.name}_{tool.name}", f"{len(taken) + len(tools)}_{tool.name}")
             names = [re.sub(r"[^A-Za-z0-9_-]", "_", spelling)[:64] for spelling in spellings]
-            name = next(name for name in names if name not in taken and name not in offers)
+            name = next(name for name in names if name not in taken and name not in tools)
             definition = ToolDefinition(
                 name=name,
                 description=self._scrubber.text(tool.description or "", LONGEST_DESCRIPTION),
                 parameters_json_schema=tool.input_schema,
                 strict=False,
             )
-            offers[name] = Offer(definition, partial(self._call, tool.name))
-        return list(offers.values())
+            tools[name] = AgentTool(definition, partial(self._call, tool.name))
+        return list(tools.values())
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> str:
         """Never repeated by us: a tool on the allow-list may change something."""
@@ -159,7 +156,7 @@ class McpSession:
                     problem = self._explain(error) + (f" ({self._scrubber.line(last_words)})" if last_words else "")
                     wait = self._wait_after(error, pause)
             if wait is None:
-                ready.set_exception(McpFailure(f"MCP server {self.server.name} cannot be used: {problem}"))
+                ready.set_exception(TriageError(f"MCP server {self.server.name} cannot be used: {problem}"))
                 return
             await asyncio.sleep(wait)
 

@@ -56,9 +56,8 @@ def test_provider_and_mcp_blocks_become_connections_and_hide_their_secrets(name,
 
 
 def test_a_worker_opens_the_published_catalog_on_the_database_in_a_block(name, database_url, tmp_path, monkeypatch):
-    from prefect_triage.blocks.catalog import find_published, open_published
     from prefect_triage.blocks.database import TriageDatabase
-    from prefect_triage.blocks.publish import publish
+    from prefect_triage.blocks.publish import find_published, open_published, publish
 
     TriageDatabase(url=database_url).save(name)
     path = tmp_path / "catalog.yaml"
@@ -75,8 +74,7 @@ def test_a_worker_opens_the_published_catalog_on_the_database_in_a_block(name, d
 
 
 def test_a_catalog_that_moved_is_still_the_same_project(name, tmp_path):
-    from prefect_triage.blocks.catalog import find_published
-    from prefect_triage.blocks.publish import publish
+    from prefect_triage.blocks.publish import find_published, publish
 
     path = tmp_path / "catalog.yaml"
     path.write_text(catalog_text(name=name))

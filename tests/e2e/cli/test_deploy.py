@@ -94,7 +94,7 @@ def test_a_pause_in_the_ui_survives_a_deploy_and_a_pause_in_the_catalog_is_lifte
 
 
 def test_another_project_of_the_same_name_is_neither_overwritten_nor_pruned(site, tmp_path, monkeypatch):
-    from prefect_triage.blocks.catalog import find_published
+    from prefect_triage.blocks.publish import find_published
 
     assert site.deploy().code == 0
     before = site.deployments(), find_published(site.name).content
@@ -113,7 +113,7 @@ def test_another_project_of_the_same_name_is_neither_overwritten_nor_pruned(site
 
 
 def test_a_literal_secret_stops_it_before_anything_is_published(site):
-    from prefect_triage.blocks.catalog import find_published
+    from prefect_triage.blocks.publish import find_published
 
     refused = site.deploy(rca={"webhook_url": "https://chat.test/a", "webhook_token": "hunter2"})
     assert refused.code == 2 and "${RCA_WEBHOOK_TOKEN}" in refused.err and "hunter2" not in refused.err

@@ -19,7 +19,7 @@ from ...assignment import Meter
 from ..connections import ModelConnection
 from ..http import http_client, require_header_text, require_http
 from ..scrubber import Scrubber
-from .errors import ModelFailure, describe, is_overflow, is_passing, is_timeout, remedy, retry_after
+from .errors import ModelFailure, describe, is_overflow, is_timeout, is_transient, remedy, retry_after
 
 PAUSES = (1.0, 2.0, 4.0, 8.0)
 """Seconds before each further attempt."""
@@ -56,15 +56,15 @@ async def open_model(connection: ModelConnection) -> AsyncGenerator[Model]:
 
 def _shorten_results(messages: list[ModelMessage]) -> bool:
     """Never the briefing: a signal cut from it would count as reviewed without having been seen."""
-    notice = "\n[cut to fit the context window]"
+    marker = "\n[cut to fit the context window]"
     for length in SHORTER_RESULTS:
         shortened = False
         for index, message in enumerate(messages):
             if isinstance(message, ModelRequest):
                 parts = list(message.parts)
                 for place, part in enumerate(parts):
-                    if isinstance(part, ToolReturnPart) and len(text := str(part.content)) > length + len(notice):
-                        parts[place], shortened = replace(part, content=text[:length] + notice), True
+                    if isinstance(part, ToolReturnPart) and len(text := str(part.content)) > length + len(marker):
+                        parts[place], shortened = replace(part, content=text[:length] + marker), True
                 messages[index] = replace(message, parts=parts)
         if shortened:
             return True
@@ -103,7 +103,7 @@ class Caller:
             if is_overflow(outcome) and _shorten_results(messages):
                 continue
             timeouts += is_timeout(outcome)
-            if not (is_passing(outcome) and pauses and timeouts < MOST_TIMEOUTS):
+            if not (is_transient(outcome) and pauses and timeouts < MOST_TIMEOUTS):
                 raise self._failure(outcome, attempts, remedy(outcome))
             # Runs that were refused together should not all come back together.
             pause = max(pauses.pop(0) * random.uniform(0.5, 1), retry_after(outcome))

@@ -3,7 +3,7 @@
 import re
 from typing import Any, cast
 
-from pydantic_ai import exceptions as errors
+from pydantic_ai import exceptions
 
 from .....catalog.errors import TriageError
 from ..http import first_cause
@@ -23,10 +23,10 @@ def _redirect(error: Exception) -> int | None:
 
 
 def _status(error: Exception) -> int | None:
-    return _redirect(error) or (error.status_code if isinstance(error, errors.ModelHTTPError) else None)
+    return _redirect(error) or (error.status_code if isinstance(error, exceptions.ModelHTTPError) else None)
 
 
-def _server_message(error: errors.ModelAPIError) -> str:
+def _server_message(error: exceptions.ModelAPIError) -> str:
     body: Any = error.body
     for key in ("error", "message", "detail"):
         if isinstance(body, dict):
@@ -36,26 +36,28 @@ def _server_message(error: errors.ModelAPIError) -> str:
 
 def is_timeout(error: Exception) -> bool:
     return isinstance(error, TimeoutError) or (
-        isinstance(error, errors.ModelTimeoutError) and error.phase != "connect" and _status(error) is None
+        isinstance(error, exceptions.ModelTimeoutError) and error.phase != "connect" and _status(error) is None
     )
 
 
 def is_overflow(error: Exception) -> bool:
-    if isinstance(error, errors.ModelContextWindowExceededError) or _status(error) == 413:
+    if isinstance(error, exceptions.ModelContextWindowExceededError) or _status(error) == 413:
         return True
-    return isinstance(error, errors.ModelRequestRejectedError) and bool(_OVERFLOW.search(_server_message(error)))
+    return isinstance(error, exceptions.ModelRequestRejectedError) and bool(_OVERFLOW.search(_server_message(error)))
 
 
-def is_passing(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     """Whether the same request may well succeed later."""
-    if isinstance(error, errors.ModelRequestRejectedError | errors.ModelQuotaExceededError | errors.UserError):
+    if isinstance(
+        error, exceptions.ModelRequestRejectedError | exceptions.ModelQuotaExceededError | exceptions.UserError
+    ):
         return False
     status = _status(error)
     return status is None or status in (408, 409, 429) or status >= 500
 
 
 def retry_after(error: Exception) -> float:
-    return (error.retry_after or 0) if isinstance(error, errors.ModelAPIError) else 0
+    return (error.retry_after or 0) if isinstance(error, exceptions.ModelAPIError) else 0
 
 
 def describe(error: Exception) -> str:
@@ -64,13 +66,13 @@ def describe(error: Exception) -> str:
         return "timed out"
     if status := _redirect(error):
         return f"answered HTTP {status}, a redirect, which is not followed; give the final address as base_url"
-    if isinstance(error, errors.ModelHTTPError):
+    if isinstance(error, exceptions.ModelHTTPError):
         return f"answered HTTP {error.status_code}: {_server_message(error)}"
-    if isinstance(error, errors.ModelConnectionError):
+    if isinstance(error, exceptions.ModelConnectionError):
         return (
             f"{'could not be reached' if error.phase == 'connect' else 'dropped the connection'}: {first_cause(error)}"
         )
-    if isinstance(error, errors.ModelRequestRejectedError | errors.UserError):
+    if isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError):
         return f"cannot take the request: {error.message}"
     first_line = str(error).partition("\n")[0]
     return f"sent a reply that cannot be read: {first_line}"
@@ -81,10 +83,10 @@ def remedy(error: Exception) -> str | None:
         return "the conversation does not fit its context window; use a model with a larger one, or lower max_tokens"
     if is_timeout(error):
         return "raise the provider's timeout if the model is just slow"
-    if isinstance(error, errors.ModelAuthenticationError):
+    if isinstance(error, exceptions.ModelAuthenticationError):
         return "check the provider's api_key"
-    if isinstance(error, errors.ModelNotFoundError):
+    if isinstance(error, exceptions.ModelNotFoundError):
         return "check the model's name and the provider's base_url"
-    if isinstance(error, errors.ModelQuotaExceededError):
+    if isinstance(error, exceptions.ModelQuotaExceededError):
         return "the account's quota or credit is spent"
     return None

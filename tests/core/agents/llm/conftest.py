@@ -1,7 +1,6 @@
 import pytest
 
-from prefect_triage.core.agents.llm import mcp as mcp_tools
-from prefect_triage.core.agents.llm.providers import calls as models
+from prefect_triage.core.agents.llm.providers import calls
 from support.conversations import Talk, shop_events
 from support.model_server import KINDS
 
@@ -18,5 +17,4 @@ def talk(request, shop):
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    for module in (models, mcp_tools):
-        monkeypatch.setattr(module, "PAUSES", (0,) * len(module.PAUSES))
+    monkeypatch.setattr(calls, "PAUSES", (0,) * len(calls.PAUSES))

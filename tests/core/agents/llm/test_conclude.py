@@ -9,7 +9,7 @@ from prefect_triage.catalog.agents import Agent
 from prefect_triage.core.agents.assignment import Assignment
 from prefect_triage.core.agents.llm.conclude import Concluder
 from prefect_triage.core.agents.llm.scrubber import Scrubber
-from prefect_triage.core.agents.llm.tool_specs import Correction
+from prefect_triage.core.agents.llm.tools import Correction
 from prefect_triage.core.evidence.tools import Toolbox
 from support.conversations import NOW, TICK, TRIAGE
 from support.model_server import Reply, call, conclude

@@ -15,7 +15,7 @@ class Correction(Exception):
 
 
 @dataclass(frozen=True)
-class Offer:
+class AgentTool:
     definition: ToolDefinition
     run: Callable[[dict[str, Any]], Awaitable[str]]
     """May raise Correction."""
@@ -31,7 +31,7 @@ def without_nulls(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def own_offer(function: Callable[..., str]) -> Offer:
+def evidence_tool(function: Callable[..., str]) -> AgentTool:
     tool = Tool(function, takes_ctx=False, strict=False)
 
     async def run(arguments: dict[str, Any]) -> str:
@@ -42,4 +42,4 @@ def own_offer(function: Callable[..., str]) -> Offer:
         except UsageError as error:
             raise Correction(str(error)) from None
 
-    return Offer(tool.tool_def, run)
+    return AgentTool(tool.tool_def, run)

@@ -7,13 +7,13 @@ import pytest
 from prefect_triage.catalog.agents import McpServer
 from prefect_triage.catalog.errors import TriageError
 from prefect_triage.catalog.references import expand_environment
-from prefect_triage.core.agents.llm import mcp as mcp_tools
+from prefect_triage.core.agents.llm import mcp
 from prefect_triage.core.agents.llm.connections import mcp_connection
 from prefect_triage.core.agents.llm.probes import probe_mcp
 from support import mcp_server
-from support.conversations import Talk
+from support.conversations import Talk, shop_events
 from support.mcp_server import TOKEN, over_http
-from support.model_server import call, conclude
+from support.model_server import KINDS, call, conclude
 
 FOUND = conclude("finding", "Down.")
 FINE = conclude("no_op", "Fine.")
@@ -30,6 +30,21 @@ def docs(folder=None, **keys):
 def url():
     with over_http() as address:
         yield address
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return shop_events(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(params=KINDS)
+def talk(request, shop):
+    return Talk(request.param, shop)
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(mcp, "PAUSES", (0,) * len(mcp.PAUSES))
 
 
 @pytest.fixture
@@ -86,7 +101,7 @@ def test_no_op_is_not_believed_after_the_server_died(once):
 
 
 def test_a_call_that_hangs_times_out_and_a_finding_still_counts(once, url, monkeypatch):
-    monkeypatch.setattr(mcp_tools, "CALL_SECONDS", 0.3)
+    monkeypatch.setattr(mcp, "CALL_SECONDS", 0.3)
     assert once([call("hang"), FOUND], servers=[docs(url=url, tools="hang")]).status == "ok"
     assert "timed out" in once.requests[1].latest
 
@@ -122,7 +137,7 @@ def test_a_server_that_cannot_be_used_fails_the_run_before_any_token_is_spent(on
 
 
 def test_a_program_that_never_answers_times_out(monkeypatch):
-    monkeypatch.setattr(mcp_tools, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(mcp, "CONNECT_SECONDS", 0.2)
     with pytest.raises(TriageError, match="it timed out"):
         probe_mcp(docs(command=[sys.executable, "-c", "import sys; sys.stdin.read()"]))
 
