@@ -32,8 +32,3 @@ def insert(connection: Connection, table: str, rows: Sequence[Mapping[str, objec
         names = list(rows[0])
         sql = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(f':{name}' for name in names)})"
         connection.execute(_statement(sql), rows)
-
-
-def storable(value: str) -> str:
-    """PostgreSQL refuses NUL, and both refuse half a surrogate pair."""
-    return value.replace("\0", "\ufffd").encode(errors="replace").decode()

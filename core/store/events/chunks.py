@@ -134,13 +134,9 @@ def _unpack(blob: bytes, fetch_body: Callable[[Table], bytes]) -> Table:
         return packing.unpack_floats(head[name]) if name.startswith(NUMBER) else packing.unpack_steps(head[name])
 
     # No closure here may refer to the table or to `load`: a cycle would keep megabytes until the collector runs.
-    fetched: list[dict[str, memoryview]] = []
-
+    @cache
     def body() -> dict[str, memoryview]:
-        if not fetched:
-            serials = Table(size, names, lambda name: packing.unpack_steps(head[name]))
-            fetched.append(packing.split_sections(fetch_body(serials)))
-        return fetched[0]
+        return packing.split_sections(fetch_body(Table(size, names, lambda name: packing.unpack_steps(head[name]))))
 
     return Table(size, names, load)
 

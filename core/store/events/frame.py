@@ -74,7 +74,9 @@ class Frame:
         return self.table[DETAIL + name].tolist()
 
     def entities(self) -> list[Entity]:
-        return cast(list[Entity], self.coded_entities().tolist())
+        named = self.entity_names()
+        entities = [None if name is None else decode_entity(name) for name in named.values]
+        return cast(list[Entity], Coded(entities, named.codes).tolist())
 
     def coded_templates(self) -> Coded[str]:
         return self.table[TEMPLATE]
@@ -102,10 +104,6 @@ class Frame:
             column = self.coded(self.key)
             named = Coded([None, *(f"{self.key}={key}" for key in column.values[1:])], column.codes)
         return self._or_source(named, f"{WHOLE_SOURCE}={self.source}")
-
-    def coded_entities(self) -> Coded[Entity]:
-        named = self.entity_names()
-        return Coded([None if name is None else parse_entity(name) for name in named.values], named.codes)
 
     def take(self, rows: Sequence[int] | Ints | Mask) -> "Frame":
         """The events at these places, or those where a mask is true."""
@@ -154,6 +152,6 @@ class Frame:
         return Coded(values, np.where(column.codes == 0, np.int32(values.index(name)), column.codes))
 
 
-def parse_entity(name: str) -> Entity:
+def decode_entity(name: str) -> Entity:
     label, _, key = name.partition("=")
     return Entity(label, key)

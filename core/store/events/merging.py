@@ -1,7 +1,8 @@
-"""Which stored pieces to rewrite together with new ones. Chunks and rollup segments follow the same rule.
+"""Decides which stored pieces to rewrite together with new ones. Chunks and rollup segments follow the same rule.
 
-Pieces written together are a run, and do not overlap in time. A run joins the merge only if it is not much heavier
-than what is being merged. So however shuffled events come, few runs cover any one moment and few are rewritten.
+Pieces that were written together form a generation (the column `run`), and do not overlap in time. A generation joins a
+merge only if it is not much heavier than the rest of the merge. So even when events arrive shuffled, few generations
+cover any one moment, and little is rewritten.
 """
 
 from collections import defaultdict
@@ -15,23 +16,23 @@ HEAVIEST_MERGE = 200_000
 
 
 def worth_merging(pieces: Iterable[Sequence[int]], weight: int, cheap: int) -> list[int]:
-    """`pieces` are (id, run, weight), and `weight` is that of the new data. Any run up to `cheap` is taken."""
+    """Picks pieces, given as (id, generation, weight), to merge with new data. Any up to `cheap` are taken."""
     ids: dict[int, list[int]] = defaultdict(list)
     weights: dict[int, int] = defaultdict(int)
-    for piece, run, piece_weight in pieces:
-        ids[run].append(piece)
-        weights[run] += piece_weight
+    for piece, generation, piece_weight in pieces:
+        ids[generation].append(piece)
+        weights[generation] += piece_weight
     chosen: list[int] = []
-    for run in sorted(weights, key=weights.__getitem__):
-        if weights[run] > max(cheap, 2 * weight) or weight + weights[run] > HEAVIEST_MERGE:
+    for generation in sorted(weights, key=weights.__getitem__):
+        if weights[generation] > max(cheap, 2 * weight) or weight + weights[generation] > HEAVIEST_MERGE:
             break
-        chosen += ids[run]
-        weight += weights[run]
+        chosen += ids[generation]
+        weight += weights[generation]
     return chosen
 
 
 def even_cuts(weights: Ints, most: int) -> list[int]:
-    """Where to cut so that pieces weigh the same, and about `most` at most. Includes both ends."""
+    """Returns the places, with both ends, that cut rows into pieces of equal weight, each about `most` at most."""
     before = np.cumsum(weights) - weights
     total = int(weights.sum())
     pieces = -(-total // most)

@@ -9,8 +9,13 @@ import numpy as np
 import orjson
 import zstandard
 
+from ....catalog.errors import StoreError
 from .columns import Floats, Ints
 
+FORMAT_VERSION = 1
+"""Raise this whenever the bytes of a chunk, a segment or a staged delivery change, and keep reading the older ones."""
+# No blob without a version starts like this: those start with zstd's magic number, or with a small header length.
+_VERSION_MARK = b"ptr\xff"
 _HEADER_BYTES = 4
 
 
@@ -73,22 +78,30 @@ def unpack_floats(data: memoryview) -> Floats:
     return np.frombuffer(_codecs.decompressor.decompress(data), "<f8")
 
 
-def pack_values(values: Floats) -> bytes:
-    """Rows of total, lowest and highest. One row stands for all three where each cell has a single sample."""
-    return pack_floats(values[0] if (values == values[0]).all() else values)
+def versioned(*parts: bytes) -> bytes:
+    """Joins the parts into a blob for the database, behind the mark and one byte for the format version."""
+    return b"".join((_VERSION_MARK, bytes([FORMAT_VERSION]), *parts))
 
 
-def unpack_values(data: memoryview, cells: int) -> Floats:
-    return np.broadcast_to(unpack_floats(data).reshape(-1, cells), (3, cells))
+def content_of(blob: bytes) -> memoryview:
+    """Returns what follows a blob's version. Release 0.1.0 wrote no version, and its blobs are version 1."""
+    if not blob.startswith(_VERSION_MARK):
+        return memoryview(blob)
+    if (version := blob[len(_VERSION_MARK)]) > FORMAT_VERSION:
+        raise StoreError(
+            f"the database holds events in storage format {version}, and this prefect-triage reads formats up to "
+            f"{FORMAT_VERSION}; upgrade it"
+        )
+    return memoryview(blob)[len(_VERSION_MARK) + 1 :]
 
 
 def join_sections(sections: Mapping[str, bytes]) -> bytes:
     header = orjson.dumps({name: len(data) for name, data in sections.items()})
-    return b"".join((len(header).to_bytes(_HEADER_BYTES, "little"), header, *sections.values()))
+    return versioned(len(header).to_bytes(_HEADER_BYTES, "little"), header, *sections.values())
 
 
 def split_sections(blob: bytes) -> dict[str, memoryview]:
-    view = memoryview(blob)
+    view = content_of(blob)
     start = _HEADER_BYTES + int.from_bytes(view[:_HEADER_BYTES], "little")
     sections: dict[str, memoryview] = {}
     for name, length in orjson.loads(view[_HEADER_BYTES:start]).items():

@@ -9,6 +9,7 @@ from ..database import Database
 from ..sql import EVENTS_LOCK, run
 from .columns import MICROS, TIME
 from .staging import staged
+from .states import update_source
 from .writer import day_of
 
 DELETED_AT_ONCE = 500
@@ -69,7 +70,6 @@ def _forget(connection: Connection, first_day: int) -> None:
         kept = [run(connection, earliest, source=state.source).scalar()]
         kept += [min(delivery.columns[TIME]) for delivery in staged(connection, state.source)]
         first = min((moment / MICROS for moment in kept if moment is not None), default=None)
-        span = (None, None) if first is None else (max(first, state.first_at), state.last_at)
+        first_at, last_at = (None, None) if first is None else (max(first, state.first_at), state.last_at)
         columns = orjson.dumps({name: day for name, day in orjson.loads(state.columns).items() if day >= first_day})
-        sql = "UPDATE sources SET first_at = :first, last_at = :last, columns = :columns WHERE source = :source"
-        run(connection, sql, source=state.source, first=span[0], last=span[1], columns=columns.decode())
+        update_source(connection, state.source, first_at=first_at, last_at=last_at, columns=columns.decode())

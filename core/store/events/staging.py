@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -13,22 +14,8 @@ from ...model.event import Batch
 from ...text.log_templates import templates_of
 from ..sql import insert, run
 from .chunks import CHARACTERS_PER_WEIGHT
-from .columns import (
-    ARRIVAL,
-    DETAIL,
-    LABEL,
-    NUMBER,
-    PRIMARY,
-    SERIAL,
-    TEMPLATE,
-    TEXT,
-    TIME,
-    Table,
-    column_of,
-    is_lines,
-    to_micros,
-)
-from .packing import pack_json, unpack_json
+from .columns import ARRIVAL, DETAIL, LABEL, NUMBER, PRIMARY, SERIAL, TEMPLATE, TEXT, TIME, Table, column_of, to_micros
+from .packing import content_of, pack_json, unpack_json, versioned
 
 _ROW_WEIGHT = 48
 """Reading a staged row costs as much as reading this many of its events."""
@@ -55,7 +42,7 @@ class Delivery:
     def column(self, name: str) -> Sequence[Any]:
         if name not in self.columns:
             return [None] * self.size
-        return self.lines()[name] if is_lines(name) else self.columns[name]
+        return self.columns[name] or self.lines()[name]
 
 
 def delivery_of(batch: Batch, arrival: float | None, primary: str | None) -> Delivery:
@@ -80,21 +67,14 @@ def _finite(values: list[float | None]) -> list[float | None]:
 
 
 def stage(connection: Connection, source: str, day: int, delivery: Delivery) -> None:
-    blobs = {"head": pack_json(delivery.columns), "body": pack_json(delivery.lines())}
+    blobs = {"head": versioned(pack_json(delivery.columns)), "body": versioned(pack_json(delivery.lines()))}
     insert(connection, "staged", [{"first_serial": delivery.first_serial, "source": source, "day": day, **blobs}])
 
 
 def staged(connection: Connection, source: str) -> list[Delivery]:
     def read(first_serial: int, head: bytes, body: bytes) -> Delivery:
-        columns = unpack_json(head)
-        lines: dict[str, Any] = {}
-
-        def unpacked() -> dict[str, Any]:
-            if not lines:
-                lines.update(unpack_json(body))
-            return lines
-
-        return Delivery(len(columns[TIME]), columns, unpacked, first_serial)
+        columns = unpack_json(content_of(head))
+        return Delivery(len(columns[TIME]), columns, cache(lambda: unpack_json(content_of(body))), first_serial)
 
     sql = "SELECT first_serial, head, body FROM staged WHERE source = :source ORDER BY first_serial"
     return [read(*row) for row in run(connection, sql, source=source).all()]

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from ...model.event import Rejection
 from ..database import Database
-from ..sql import EVENTS_LOCK, insert, run, storable
+from ..sql import EVENTS_LOCK, insert, run
 
 KEPT_REJECTIONS = 1_000
 """The newest, for each source."""
@@ -37,11 +37,14 @@ class SourceStates:
             return SourceState(*run(connection, sql, source=source).first() or ())
 
     def reached(self, source: str, now: float) -> None:
-        self._update(source, "last_ok = :now, error = NULL, error_since = NULL", now=now)
+        with self._db.write(EVENTS_LOCK) as connection:
+            source_row(connection, source)
+            update_source(connection, source, last_ok=now, error=None, error_since=None)
 
     def failed(self, source: str, now: float, error: str) -> None:
-        changes = "error = :error, error_since = coalesce(error_since, :now)"
-        self._update(source, changes, now=now, error=storable(error[:KEPT_CHARACTERS]))
+        with self._db.write(EVENTS_LOCK) as connection:
+            since = source_row(connection, source).error_since
+            update_source(connection, source, error=_kept(error), error_since=now if since is None else since)
 
     def rejections(self, source: str, limit: int) -> list[Rejection]:
         """The newest `limit`, oldest first."""
@@ -49,11 +52,6 @@ class SourceStates:
         with self._db.read() as connection:
             rows = run(connection, sql, source=source, limit=min(max(limit, 0), KEPT_REJECTIONS)).all()
         return [Rejection(*row) for row in reversed(rows)]
-
-    def _update(self, source: str, changes: str, **values: object) -> None:
-        with self._db.write(EVENTS_LOCK) as connection:
-            source_row(connection, source)
-            run(connection, f"UPDATE sources SET {changes} WHERE source = :source", source=source, **values)
 
 
 def source_row(connection: Connection, source: str) -> Any:
@@ -66,27 +64,24 @@ def source_row(connection: Connection, source: str) -> Any:
     return run(connection, sql, source=source).one()
 
 
-def keep_rejections(connection: Connection, source: str, day: int, rejections: Sequence[Rejection]) -> None:
+def update_source(connection: Connection, source: str, **changes: object) -> None:
+    assignments = ", ".join(f"{column} = :{column}" for column in changes)
+    run(connection, f"UPDATE sources SET {assignments} WHERE source = :source", source=source, **changes)
+
+
+def keep_rejections(connection: Connection, state: Any, day: int, rejections: Sequence[Rejection]) -> None:
+    """Stores and counts a source's rejected lines, and deletes the oldest ones. `state` is the source's row."""
     rows = [
-        {
-            "source": source,
-            "day": day,
-            "line": rejection.line,
-            "reason": storable(rejection.reason[:KEPT_CHARACTERS]),
-            "text": storable(rejection.text[:KEPT_CHARACTERS]),
-        }
-        for rejection in rejections[-KEPT_REJECTIONS:]
+        {"source": state.source, "day": day, "line": each.line, "reason": _kept(each.reason), "text": _kept(each.text)}
+        for each in rejections[-KEPT_REJECTIONS:]
     ]
     insert(connection, "rejections", rows)
-    run(
-        connection,
-        "DELETE FROM rejections WHERE source = :source AND id <="
-        " (SELECT id FROM rejections WHERE source = :source ORDER BY id DESC LIMIT 1 OFFSET :kept)",
-        source=source, kept=KEPT_REJECTIONS,
-    )  # fmt: skip
-    run(
-        connection,
-        "UPDATE sources SET rejected = rejected + :n WHERE source = :source",
-        source=source,
-        n=len(rejections),
-    )
+    newest_dropped = "SELECT id FROM rejections WHERE source = :source ORDER BY id DESC LIMIT 1 OFFSET :kept"
+    sql = f"DELETE FROM rejections WHERE source = :source AND id <= ({newest_dropped})"
+    run(connection, sql, source=state.source, kept=KEPT_REJECTIONS)
+    update_source(connection, state.source, rejected=state.rejected + len(rejections))
+
+
+def _kept(text: str) -> str:
+    """Cuts the text, and replaces what a database refuses: half a surrogate pair, and in PostgreSQL a NUL."""
+    return text[:KEPT_CHARACTERS].replace("\0", "\ufffd").encode(errors="replace").decode()

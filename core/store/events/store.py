@@ -22,14 +22,14 @@ from ..query.skimming import Skim, skim
 from ..query.snapshot import Caches, Snapshot, SourceView
 from ..query.spans import spans_between
 from ..rollups.cells import KINDS, Kind
-from ..rollups.views import wanted_by
-from ..sql import EVENTS_LOCK, run
+from ..rollups.definitions import wanted_by
+from ..sql import EVENTS_LOCK
 from . import upkeep, writer
 from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
 from .frame import Frame
 from .receipts import claim, delivery_digest, digests, recorded
 from .staging import delivery_of
-from .states import SourceStates, keep_rejections, source_row
+from .states import SourceStates, keep_rejections, source_row, update_source
 
 LATELY = 2 * HOUR
 """How long a late arrival is remembered."""
@@ -63,13 +63,11 @@ class EventStore:
             if cursor:
                 if state.cursor != cursor.before:
                     return Appended(0, 0, stale=True)
-                run(
-                    connection, "UPDATE sources SET cursor = :to WHERE source = :source", source=source, to=cursor.after
-                )
+                update_source(connection, source, cursor=cursor.after)
             if delivery_key is not None and not claim(connection, day, delivery_digest(source, delivery_key)):
                 return Appended(0, len(batch))
             if rejections:
-                keep_rejections(connection, source, day, rejections)
+                keep_rejections(connection, state, day, rejections)
             if ids and len(new := claim(connection, day, ids)) < len(batch):
                 delivery = delivery.take(new)
             if delivery.size:
@@ -165,9 +163,8 @@ class EventStore:
         """For each source with events since the mark, the start of every minute that they fall in."""
         minutes: dict[str, set[int]] = {}
         with self._snapshot() as snapshot:
-            changed = [
-                name for name in sources if name in snapshot.states and snapshot.states[name].last_serial > after_mark
-            ]
+            newer = {name for name, state in snapshot.states.items() if state.last_serial > after_mark}
+            changed = [name for name in sources if name in newer]
             for source, table in snapshot.numbered(changed, [(after_mark + 1, 2**62)] if changed else []):
                 new = table[TIME][table[SERIAL] > after_mark] // (MINUTE * MICROS)
                 minutes.setdefault(source, set()).update(new[np.diff(new, prepend=new[:1] - 1) > 0].tolist())

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from ....catalog.schema import Retention
 from ..database import Database
-from ..rollups.views import all_rollups, build, is_current, register
+from ..rollups.definitions import all_rollups, build, is_current, register
 from ..sql import EVENTS_LOCK, run
 from .retention import expire
 from .writer import day_of, seal

@@ -7,12 +7,13 @@ import orjson
 from sqlalchemy import Connection
 
 from ....catalog.durations import DAY
+from ..rollups.definitions import register, rolled_up
 from ..rollups.segments import write_segments
-from ..rollups.views import register, rolled_up
 from ..sql import run
 from .chunks import write_chunks
 from .columns import LABEL, MICROS, TIME
 from .staging import Delivery, stage, staged, table_of
+from .states import update_source
 
 SEAL_WEIGHT = 16_384
 """Every query reads all that is staged, and every seal rewrites a little of the rollups. This balances the two."""
@@ -41,18 +42,16 @@ def store(
         seal(connection, source, day, wanted, delivery)
         weight = 0
     first_at, last_at = min(delivery.columns[TIME]) / MICROS, max(delivery.columns[TIME]) / MICROS
-    run(
+    update_source(
         connection,
-        "UPDATE sources SET last_arrival = :now, accepted = accepted + :size, last_serial = :last_serial,"
-        " first_at = :first_at, last_at = :last_at, columns = :columns, staged_weight = :weight WHERE source = :source",
-        source=source,
-        now=now,
-        size=delivery.size,
+        source,
+        last_arrival=now,
+        accepted=state.accepted + delivery.size,
         last_serial=state.mark + delivery.size,
         first_at=first_at if state.first_at is None else min(first_at, state.first_at),
         last_at=last_at if state.last_at is None else max(last_at, state.last_at),
         columns=orjson.dumps(columns | {name: max(day, columns.get(name, day)) for name in delivery.columns}).decode(),
-        weight=weight,
+        staged_weight=weight,
     )
 
 
@@ -70,7 +69,7 @@ def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple
         return
     table = table_of(deliveries)
     run(connection, "DELETE FROM staged WHERE source = :source", source=source)
-    run(connection, "UPDATE sources SET staged_weight = 0 WHERE source = :source", source=source)
+    update_source(connection, source, staged_weight=0)
     for rollup in register(connection, wanted, day).values():
         if rollup.source == source:
             for shelf, cells in rolled_up(rollup, table):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....catalog.sources import WHOLE_SOURCE
 from ..events.columns import LABEL, NUMBER, Ints
+from ..events.frame import decode_entity
 from ..rollups.cells import Cells
 from ..rollups.crowding import CROWDED
 from .snapshot import SourceView
@@ -21,7 +22,7 @@ def count_values(view: SourceView, by: str, spans: Spans) -> Counter[str]:
     elif by == view.key:
         for cells in view.cells("events", spans, exact=[CROWDED]):
             for code, count in _totals(cells, cells.entity):
-                label, _, key = cells.entities[code].partition("=")
+                label, key = decode_entity(cells.entities[code])
                 if label == by:
                     found[key] += count
     else:

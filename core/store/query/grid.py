@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ....catalog.sources import WHOLE_SOURCE
 from ...model.series import Series
 from ..events.columns import Floats, Ints, codes_in, group
-from ..events.frame import parse_entity
+from ..events.frame import decode_entity
 from ..rollups.cells import Cells, Facet, Kind, add_values, no_values
 from ..rollups.crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_entities, uncrowded
 
@@ -148,7 +148,7 @@ def _name_rows(source: str, kind: Kind, pairs: Cells) -> tuple[Ints, list[Series
     pairs = pairs.trimmed()
     keys, rows = group(pairs.entity.astype(np.int64) * len(pairs.facets) + pairs.facet)
     entity, facet = np.divmod(keys, len(pairs.facets))
-    entities, tails = list(map(parse_entity, pairs.entities)), [(source, kind, *facet) for facet in pairs.facets]
+    entities, tails = list(map(decode_entity, pairs.entities)), [(source, kind, *facet) for facet in pairs.facets]
     return rows, [Series(entities[e], *tails[f]) for e, f in zip(entity.tolist(), facet.tolist(), strict=True)]
 
 

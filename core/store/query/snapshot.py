@@ -15,12 +15,12 @@ from ....catalog.triggers import Filter
 from ..database import Database
 from ..events.chunks import ChunkReader
 from ..events.columns import ARRIVAL, DETAIL, LABEL, MICROS, NUMBER, TEXT, TIME, Table, regrouped
-from ..events.frame import Frame, parse_entity
+from ..events.frame import Frame, decode_entity
 from ..events.staging import staged, table_of
 from ..rollups.cells import Cells, Kind, cells_of
 from ..rollups.crowding import CROWDED
+from ..rollups.definitions import all_rollups, definition_for
 from ..rollups.segments import SegmentCache, Shelf, segment_spans
-from ..rollups.views import all_rollups, definition_for
 from ..sql import run
 from .selection import passing
 from .spans import Spans
@@ -78,6 +78,7 @@ class SourceView:
         self.columns = snapshot.columns(source)
         self.is_empty = not self.columns
         self._defining = filters
+        self._key_filters = [rule for rule in filters if rule.field == key]
         self.filters: list[Filter] = []
         for rule in filters:
             if self.varies(rule.field):
@@ -96,7 +97,7 @@ class SourceView:
     def rollup(self) -> int | None:
         """The id of a finished rollup of these events."""
         for filters in (self._defining, self.filters) if self.key else ():
-            row = self._snapshot.rollups.get((self.source, str(definition_for(str(self.key), filters))))
+            row = self._snapshot.rollups.get((self.source, definition_for(str(self.key), filters)))
             if row and row.built_to >= row.backlog_to:
                 return row.id
         return None
@@ -106,15 +107,15 @@ class SourceView:
         if not len(spans) or (kind == "number" and not any(name.startswith(NUMBER) for name in self.columns)):
             return
         hours, rest = spans.split(HOUR)
-        minutes, scraps = rest.split(MINUTE)
-        shelved = [(step, part, self._segments(kind, step, part)) for step, part in ((HOUR, hours), (MINUTE, minutes))]
-        crowded = {name for _, _, rows in shelved for row in rows for name in orjson.loads(row.crowded)}
+        minutes, seconds = rest.split(MINUTE)
+        rolled = [(step, part, self._segments(kind, step, part)) for step, part in ((HOUR, hours), (MINUTE, minutes))]
+        crowded = {name for _, _, rows in rolled for row in rows for name in orjson.loads(row.crowded)}
         if self.rollup is None or crowded.intersection(exact) or (CROWDED in crowded and self._key_filters):
             yield from self.scanned_cells(kind, spans, only)
             return
-        for step, part, rows in shelved:
+        for step, part, rows in rolled:
             yield from self._rolled_cells(step, part, rows)
-        yield from self._raw_cells(kind, scraps, self._chunks(scraps), only)
+        yield from self._raw_cells(kind, seconds, self._chunks(seconds), only)
         yield from self._raw_cells(kind, spans, self._tail(), only)
 
     def scanned_cells(self, kind: Kind, spans: Spans, only: str | None) -> Iterator[Cells]:
@@ -135,10 +136,6 @@ class SourceView:
             if cells := cells_of(frame.take(inside), "lag", columns):
                 yield cells
 
-    @property
-    def _key_filters(self) -> list[Filter]:
-        return [rule for rule in self._defining if rule.field == self.key]
-
     def _segments(self, kind: Kind, step: int, spans: Spans) -> list[Any]:
         if self.rollup is None or not len(spans):
             return []
@@ -154,7 +151,7 @@ class SourceView:
             if rules := self._key_filters:
                 if passes is None or cells.entities is not known:
                     known = cells.entities
-                    keys = [key if label == self.key else None for label, key in map(parse_entity, known)]
+                    keys = [key if label == self.key else None for label, key in map(decode_entity, known)]
                     passes = np.all([passing(rule, keys) for rule in rules], axis=0)
                 cells = cells.take(passes[cells.entity])
             if cells:

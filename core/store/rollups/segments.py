@@ -1,7 +1,6 @@
 """Rollups at rest: sorted cells, a few thousand to a row. A segment never changes; merging replaces it."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from ..events import packing
@@ -69,30 +69,22 @@ class SegmentCache:
     """Consecutive windows read the same segments again and again."""
 
     def __init__(self) -> None:
-        self._cells: OrderedDict[int, Cells] = OrderedDict()
-        self._weight = 0
+        self._cells: LRUCache[int, Cells] = LRUCache(CACHED_WEIGHT, getsizeof=_weight)
         self._lock = threading.Lock()
 
     def read(self, connection: Connection, ids: Sequence[int]) -> Iterator[Cells]:
         """In any order."""
         with self._lock:
             known = {segment: self._cells[segment] for segment in ids if segment in self._cells}
-            for segment in known:
-                self._cells.move_to_end(segment)
         yield from known.values()
         missing = [segment for segment in ids if segment not in known]
         for segment, blob in run_for(connection, "SELECT id, cells FROM segments WHERE id IN :ids", missing, 32):
             cells = _unpack(blob)
-            if len(missing) * SEGMENT_WEIGHT <= CACHED_WEIGHT:  # a longer read would only push itself out
-                self._keep(segment, cells)
+            # A read that is larger than the cache would only push its own segments out.
+            if max(len(missing) * SEGMENT_WEIGHT, _weight(cells)) <= CACHED_WEIGHT:
+                with self._lock:
+                    self._cells[segment] = cells
             yield cells
-
-    def _keep(self, segment: int, cells: Cells) -> None:
-        with self._lock:
-            if self._cells.setdefault(segment, cells) is cells:
-                self._weight += _weight(cells)
-            while self._weight > CACHED_WEIGHT:
-                self._weight -= _weight(self._cells.popitem(last=False)[1])
 
 
 def _weight(cells: Cells) -> int:
@@ -108,15 +100,18 @@ def _pack(cells: Cells) -> bytes:
         "facet": packing.pack_ints(cells.facet),
         "count": packing.pack_ints(cells.count),
     }
-    if cells.values is not None:
-        sections["values"] = packing.pack_values(cells.values)
+    if (values := cells.values) is not None:
+        # Where each cell has a single sample, one row stands for the total, the lowest and the highest.
+        sections["values"] = packing.pack_floats(values[0] if (values == values[0]).all() else values)
     return packing.join_sections(sections)
 
 
 def _unpack(blob: bytes) -> Cells:
     sections = packing.split_sections(blob)
     count = packing.unpack_ints(sections["count"])
-    values = packing.unpack_values(sections["values"], len(count)) if "values" in sections else None
+    values = None
+    if "values" in sections:
+        values = np.broadcast_to(packing.unpack_floats(sections["values"]).reshape(-1, len(count)), (3, len(count)))
     return Cells(
         _entities(bytes(sections["entities"])),
         list(map(tuple, packing.unpack_json(sections["facets"]))),

@@ -3,7 +3,7 @@ import pytest
 from prefect_triage.core.store.events import chunks, columns, upkeep, writer
 from prefect_triage.core.store.events.store import EventStore
 from prefect_triage.core.store.query import snapshot
-from prefect_triage.core.store.rollups import segments, views
+from prefect_triage.core.store.rollups import definitions, segments
 from support.stores import catalog_with, open_database
 
 
@@ -27,6 +27,6 @@ def tiny(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_WEIGHT", 8)
     monkeypatch.setattr(chunks, "PAGE", 3)
     monkeypatch.setattr(segments, "SEGMENT_WEIGHT", 4)
-    monkeypatch.setattr(views, "BUILD_STEP", 25)
+    monkeypatch.setattr(definitions, "BUILD_STEP", 25)
     monkeypatch.setattr(snapshot, "WORTH_SUMMING", 16)
     monkeypatch.setattr(columns, "JOINED_AT_ONCE", 3)

@@ -13,17 +13,19 @@ from sqlmodel import SQLModel
 
 from prefect_triage.catalog.errors import StoreError
 from prefect_triage.core.store.database import REVISION, Database, database_url
-from prefect_triage.core.store.tables import events, outbox, runs  # noqa: F401  they fill the metadata
+from prefect_triage.core.store.tables import outbox, runs  # noqa: F401  they fill the metadata
 from support.released import CATALOG, contents
 from support.stores import open_database
 from support.timelines import Timeline
 
 RELEASES = sorted(Path(__file__).with_name("released").glob("*.db.gz"))
+# These tables have no model. The tests of the event store run every statement on both databases.
+PLAIN_SQL = {"store", "sources", "staged", "chunks", "rollups", "segments", "receipts", "rejections"}
 
 
 def test_the_migrations_match_the_models(database_url):
     with open_database(database_url).read() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": lambda name, *_: name != "store"})
+        context = MigrationContext.configure(connection, opts={"include_name": lambda name, *_: name not in PLAIN_SQL})
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, SQLModel.metadata) == []
 

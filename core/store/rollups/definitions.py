@@ -6,7 +6,7 @@ The database holds the definitions, so a process that still runs an older catalo
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,26 +30,17 @@ BUILD_STEP = 200_000
 """Serial numbers covered by one transaction of a rebuild, so that ingest can go on in between."""
 
 
-@dataclass(frozen=True)
-class Definition:
-    key: str
-    filters: tuple[Filter, ...]
-
-    def __str__(self) -> str:
-        return json.dumps([self.key, sorted({(rule.field, rule.op, rule.value) for rule in self.filters})])
-
-
-def definition_for(key: str, filters: Iterable[Filter]) -> Definition:
-    """Filters on the key need no rollup of their own: a reader applies them to the entities."""
-    return Definition(key, tuple(rule for rule in filters if rule.field != key))
+def definition_for(key: str, filters: Iterable[Filter]) -> str:
+    """Spells a rollup's definition as stored. Filters on the key are left out, since a reader applies those."""
+    return json.dumps([key, sorted({(rule.field, rule.op, rule.value) for rule in filters if rule.field != key})])
 
 
 def wanted_by(catalog: Catalog) -> set[tuple[str, str]]:
     """(source, definition): one for each source, and one for each trigger that filters or keys it differently."""
     primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
-    plain = {(source, str(definition_for(primary, ()))) for source, primary in primaries.items()}
+    plain = {(source, definition_for(primary, ())) for source, primary in primaries.items()}
     return plain | {
-        (source, str(definition_for(trigger.key_field or primaries[source], trigger.filters)))
+        (source, definition_for(trigger.key_field or primaries[source], trigger.filters))
         for trigger in catalog.triggers
         for source in trigger.sources
         if source in primaries
@@ -72,12 +63,8 @@ def register(connection: Connection, wanted: Collection[tuple[str, str]], day: i
         return rollups
     for name, row in rollups.items():
         if name in wanted:
-            run(
-                connection,
-                "UPDATE rollups SET wanted_day = :day WHERE id = :id AND wanted_day < :day",
-                day=day,
-                id=row.id,
-            )
+            sql = "UPDATE rollups SET wanted_day = :day WHERE id = :id AND wanted_day < :day"
+            run(connection, sql, day=day, id=row.id)
         elif row.wanted_day < day - UNWANTED_DAYS:
             run(connection, "DELETE FROM segments WHERE rollup = :id", id=row.id)
             run(connection, "DELETE FROM rollups WHERE id = :id", id=row.id)

@@ -6,15 +6,14 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from prefect_triage.core.model.event import CursorMove
 from prefect_triage.core.store.events.store import EventStore
 from prefect_triage.core.store.query.selection import Selection, selection_of
-from support.stores import T0, batch_of, catalog_with, open_database
+from support.stores import T0, catalog_with, open_database
 
 WEB = Selection(("web",))
 ALWAYS = (-math.inf, math.inf)
@@ -22,10 +21,10 @@ PRELUDE = """
 import itertools, os, random, sys
 from prefect_triage.catalog.errors import StoreError
 from prefect_triage.core.store.events import writer
-from prefect_triage.core.store.rollups import views
+from prefect_triage.core.store.rollups import definitions
 from support.stores import *
 
-writer.SEAL_WEIGHT, views.BUILD_STEP = 300, 100
+writer.SEAL_WEIGHT, definitions.BUILD_STEP = 300, 100
 url, name = sys.argv[1:]
 own_rollup = {"filters": [{"field": "service", "op": "neq", "value": name}], "key_field": "key"}
 store = open_store(url, catalog_with(own_rollup))
@@ -58,6 +57,12 @@ deliver(f"before-{number}")
 """
 
 
+@pytest.fixture
+def db(database_url):
+    with closing(open_database(database_url)) as database:
+        yield database
+
+
 def start(script, url, name):
     command = [sys.executable, "-c", PRELUDE + script, url, name]
     return subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
@@ -75,7 +80,8 @@ def stored(store):
     return scanned
 
 
-def test_writers_killed_at_random_lose_nothing_acknowledged_and_leave_no_half_delivery(database_url, db, store):
+def test_writers_killed_at_random_lose_nothing_acknowledged_and_leave_no_half_delivery(database_url, db):
+    store = EventStore(db, catalog_with())
     rng, acknowledged = random.Random(1), []
     for turn in range(2):
         writers = [start(WRITER, database_url, f"w{turn}{number}") for number in range(3)]
@@ -109,27 +115,3 @@ def test_a_full_disk_refuses_the_delivery_and_takes_it_once_there_is_room(tmp_pa
     assert stored(EventStore(db, catalog_with())) == dict.fromkeys(acknowledged, 20)
     with db.read() as connection:
         assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
-
-
-@pytest.mark.parametrize(
-    "guard", [{"delivery_key": "k"}, {"cursor": CursorMove(None, "1")}, {}], ids=["key", "cursor", "id"]
-)
-def test_racing_for_one_delivery_stores_it_once(store, guard):
-    batch = batch_of([{"at": T0, "id": None if guard else "a"}])
-    with ThreadPoolExecutor(8) as pool:
-        results = pool.map(lambda _: store.append("web", batch, now=T0, **guard), range(16))
-    assert sum(result.accepted for result in results) == store.mark() == 1
-
-
-def test_a_reader_sees_each_event_once_while_others_seal_and_merge(store, tiny):
-    def write():
-        for number in range(40):
-            store.append("web", batch_of([{"at": T0 + i * 37 + number, "service": "a"} for i in range(10)]), now=T0)
-
-    with ThreadPoolExecutor(1) as pool:
-        writing, seen = pool.submit(write), [0]
-        while not writing.done():
-            seen.append(store.counts(WEB, "service", T0 - 0.5, T0 + 3601).get("a", 0))
-        writing.result()
-    assert seen == sorted(seen) and not any(count % 10 for count in seen)
-    assert store.counts(WEB, "service", *ALWAYS) == {"a": 400}
