@@ -25,6 +25,6 @@ class TriageCatalog(Block):
 
 
 def block_name(project: str) -> str:
-    """Block names allow fewer characters than project names; a digest keeps `a.b` and `a_b` apart."""
+    """Spells a project's name with the characters that Prefect allows. A digest keeps `a.b` and `a_b` apart."""
     slug = re.sub(r"[^a-z0-9]", "-", project.lower())
     return slug if slug == project else f"{slug}-{hashlib.sha256(project.encode()).hexdigest()[:8]}"

@@ -1,4 +1,4 @@
-"""A catalog's providers and MCP servers as connections, whether written out or saved as blocks."""
+"""Turns a catalog's providers and MCP servers into connections, whether they are written out or saved as blocks."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -41,7 +41,7 @@ def _revealed(secret: SecretStr | None) -> str | None:
 
 
 def _load(kind: type[B], name: str) -> B:
-    """`name` may start with the block's type."""
+    """Loads a saved block, whose name may be given as `NAME` or as `TYPE/NAME`."""
     slug = kind.get_block_type_slug()
     reference = f"{slug}/{name.removeprefix(f'{slug}/')}"
     try:

@@ -1,4 +1,4 @@
-"""The build step that validates a catalog and publishes it, so that plain `prefect deploy --all` is enough."""
+"""Saves a catalog on the Prefect server as a block, and opens it again where a flow runs."""
 
 import socket
 import time
@@ -26,7 +26,7 @@ from .secrets import refuse_literal_secrets
 
 @cache  # every deployment of a project carries this step, and one `prefect deploy` runs them all
 def publish_catalog(catalog: str, project: str, version: str) -> dict[str, str]:
-    """`catalog` is the file; `project` and `version` are what it held when prefect.yaml was compiled."""
+    """The build step in prefect.yaml. `project` and `version` are what the file `catalog` held when it was compiled."""
     try:
         loaded = load_catalog(Path(catalog), CONFIGS)
         if (loaded.name, fingerprint(loaded)) != (project, version):
@@ -38,7 +38,7 @@ def publish_catalog(catalog: str, project: str, version: str) -> dict[str, str]:
 
 
 def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
-    """Saves the catalog's block, and starts the watch: every window from now on is judged."""
+    """Saves the catalog's block and starts watching, so that a tick evaluates every window from now on."""
     refuse_literal_secrets(catalog, path)
     before = find_published(catalog.name)
     project = open_project(catalog, resolver(read_block))
@@ -82,7 +82,7 @@ def published_text(catalog: Catalog) -> str:
 
 
 def _same_project(before: TriageCatalog, now: TriageCatalog) -> bool:
-    """Of machine, file and database, one may change at a time. A file has moved only if it is gone."""
+    """Only one of the machine, the file and the database may differ. A file counts as moved if the old one is gone."""
     same_host, same_store = before.host == now.host, before.store_id == now.store_id
     if before.path == now.path:
         return same_host or same_store
@@ -90,7 +90,7 @@ def _same_project(before: TriageCatalog, now: TriageCatalog) -> bool:
 
 
 def _drop_outdated_schedules(catalog: Catalog) -> None:
-    """A deploy only adds and updates schedules, so the one from before a pause or an unpause is removed here."""
+    """Removes the schedule from before a trigger was paused or resumed, since `prefect deploy` never removes one."""
     with get_client(sync_client=True) as client:
         for trigger in catalog.triggers:
             outdated = {ACTIVE_SLUG, PAUSED_SLUG} - {schedule_of(catalog, trigger)["slug"]}

@@ -1,4 +1,4 @@
-"""Reading the saved blocks that a catalog refers to."""
+"""Reads saved blocks and deployments from the Prefect server."""
 
 import json
 from collections.abc import Generator
@@ -30,7 +30,7 @@ class ServerError(TriageError):
 
 @contextmanager
 def api_errors() -> Generator[None]:
-    """Says in one line why the Prefect API refused or did not answer."""
+    """Turns a failed request to the Prefect API into a ServerError that says in one line what went wrong."""
     try:
         yield
     except httpx.HTTPStatusError as error:
@@ -40,7 +40,7 @@ def api_errors() -> Generator[None]:
 
 
 def find_document(reference: str) -> BlockDocument | None:
-    """The block saved as `type/name`, secrets included. Its class need not be installed."""
+    """Returns the block saved as `type/name`, secrets included, or None. Its class need not be installed."""
     kind, _, name = reference.partition("/")
     with api_errors(), get_client(sync_client=True) as client, suppress(ObjectNotFound):
         return client.read_block_document_by_name(name, kind)
@@ -58,7 +58,7 @@ def read_document(reference: str) -> BlockDocument:
 
 
 def read_block(reference: str) -> str:
-    """The text of a Secret, a database, a webhook, or any other block with one of `TEXT_FIELDS`."""
+    """Returns the text of a Secret, a database, a webhook, or any other block with one of the `TEXT_FIELDS`."""
     data: dict[str, Any] = read_document(reference).data
     for field in TEXT_FIELDS:
         if (value := data.get(field)) is not None:

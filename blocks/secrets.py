@@ -25,7 +25,7 @@ _SHORTEST_TOKEN = 20
 
 
 def refuse_literal_secrets(catalog: Catalog, path: Path) -> None:
-    """Reports each one with its line and the reference to write, and never repeats its value."""
+    """Raises CatalogError with each secret's line and the reference to write there. The value is never repeated."""
     found = list(_literals(catalog, (), (), confidential=False, connection=False))
     if not found:
         return
@@ -43,7 +43,7 @@ def refuse_literal_secrets(catalog: Catalog, path: Path) -> None:
 def _literals(
     value: object, location: Location, names: tuple[str, ...], *, confidential: bool, connection: bool
 ) -> Iterator[tuple[Location, tuple[str, ...], bool]]:
-    """Each secret's place, the entry and key that name it, and whether a reference may stand there."""
+    """Yields each secret's location, the names of its entry and key, and whether a reference may be written there."""
     if isinstance(value, BlockReference):
         return
     if isinstance(value, BaseModel):
@@ -81,7 +81,7 @@ def _takes_reference(annotation: object) -> bool:
 
 
 def _in_prose(text: str) -> bool:
-    """Word by word, since a prompt or a filter may well say `password: incorrect`."""
+    """Says whether free text holds a secret. Words are tested singly, since a prompt may say `password: incorrect`."""
     if _URL_PASSWORD.search(ENV_REFERENCE.sub(_HOLE, text)):
         return True
     words = (word for word in text.split() if not ENV_REFERENCE.search(word) and "{{" not in word)
@@ -89,7 +89,7 @@ def _in_prose(text: str) -> bool:
 
 
 def _in_address(text: str, *, is_webhook: bool) -> bool:
-    """A token in a URL's query or path. A UUID there is an id, except in a webhook's, where it is the key."""
+    """Says whether a URL's query or path holds a token. A UUID is only an id, except in a webhook's URL."""
     literal = ENV_REFERENCE.sub(_HOLE, text)
     if _URL_TOKEN.search(literal) or (is_webhook and _UUID.search(literal)):
         return True

@@ -1,4 +1,4 @@
-"""Models and MCP servers for commands that run outside a flow. Only a saved block needs a Prefect server."""
+"""Connects commands to models and MCP servers. Prefect is imported only for one that is saved as a block."""
 
 from pathlib import Path
 

@@ -68,7 +68,7 @@ def build_app() -> App:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The exit code: 0, or what the command returns, 1 for a failure, 2 for a mistake in the command or catalog."""
+    """Runs a command and returns its exit code: 1 for a failure, 2 for a mistake in the command or the catalog."""
     try:
         result = build_app()(list(arguments), exit_on_error=False, print_error=False)
     except CycloptsError as error:

@@ -22,7 +22,7 @@ LATEST_TIME = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 
 
 def parse_time(text: str | None) -> float:
-    """ISO 8601, in UTC unless it has an offset. None and `now` are the present."""
+    """Reads an ISO 8601 time, which is in UTC unless it has an offset. None and `now` mean the present."""
     if text is None or text.lower() == "now":
         return time.time()
     try:

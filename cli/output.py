@@ -1,4 +1,4 @@
-"""Writing to the terminal. Everything passes through here, so event text cannot drive it."""
+"""Writes to the terminal. All output passes through here, so control characters in events never reach it."""
 
 import shutil
 import sys
@@ -12,7 +12,7 @@ from ..core.text.escaping import json_line, one_line, plain
 
 
 def emit(row: object) -> None:
-    """One JSON object on one line."""
+    """Prints one JSON object on one line."""
     sys.stdout.write(json_line(orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY).decode()) + "\n")
 
 
@@ -29,7 +29,7 @@ def width() -> int:
 
 
 def paragraph(text: str, lead: str = "") -> None:
-    """`text` wrapped to the terminal, starting after `lead` and hanging under it."""
+    """Prints `lead` and then `text`, wrapped to the terminal, with later lines indented to the width of `lead`."""
     hanging = " " * len(lead)
     for index, line in enumerate(plain(text).splitlines() or [""]):
         first = hanging if index else lead
@@ -37,7 +37,7 @@ def paragraph(text: str, lead: str = "") -> None:
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Aligned columns, a line a row. On a terminal the last column is cut to fit; in a pipe it is whole."""
+    """Prints aligned columns. On a terminal the last column is cut to fit, and in a pipe it stays whole."""
     cells = [list(headers), *([one_line(str(cell), 2000) for cell in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(headers) - 1)]
     room = max(width() - sum(widths) - 2 * len(widths), 20) if sys.stdout.isatty() else 2000
@@ -47,7 +47,7 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 @contextmanager
 def progress(description: str, total: float | None) -> Generator[Callable[[float], None]]:
-    """A bar on standard error, when that is a terminal. Call the result with the amount done so far."""
+    """Shows a bar on standard error, if that is a terminal. Call the result with the amount done so far."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -1,4 +1,4 @@
-"""What Prefect registers. Every server and worker beside this package imports it, so it stays light."""
+"""The blocks and the worker that Prefect registers. Every Prefect process imports this, so it must load quickly."""
 
 from ..blocks.catalog import TriageCatalog
 from ..blocks.database import TriageDatabase

@@ -1,4 +1,4 @@
-"""`compile` and `deploy`."""
+"""The `compile` and `deploy` commands, which turn a catalog into Prefect deployments."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""The `mcp` command, which lets an assistant query a project."""
 
 from ..options import COMMON, Common, parse_time
 

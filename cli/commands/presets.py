@@ -1,4 +1,4 @@
-"""`presets`."""
+"""The `presets` command, which prints the built-in prompts."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`stats`, `read`, `patterns` and `suspects`: the agents' tools, for people."""
+"""The `stats`, `read`, `patterns` and `suspects` commands, which give people the tools that agents use."""
 
 import textwrap
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`up`."""
+"""The `up` command, which runs everything that a project needs on this machine."""
 
 import math
 import sys

@@ -1,4 +1,4 @@
-"""`demo`: `up` on a generated shop, in a folder and on a server of its own."""
+"""The `demo` command, which does what `up` does for a generated shop, in a temporary folder with its own server."""
 
 import math
 import os
@@ -71,7 +71,7 @@ def demo(
 
 @contextmanager
 def _own_folder() -> Generator[Path]:
-    """No variable, profile, `.env` or `prefect.toml` of the user's applies, so their server and state are untouched."""
+    """Moves to a temporary folder and clears Prefect's settings, so the user's own server and state are untouched."""
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "TARES_"))]:
         del os.environ[name]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -92,7 +92,7 @@ def _load(project: Project, origin: float, start: float, end: float) -> int:
 
 @contextmanager
 def _shop_open(project: Project, origin: float) -> Generator[None]:
-    """Stores each event as its time comes, or a scheduled tick would find every source silent."""
+    """Keeps storing the shop's events as time passes. Without them, a scheduled tick would report no data."""
     closed = threading.Event()
 
     def feed() -> None:
@@ -112,6 +112,7 @@ def _shop_open(project: Project, origin: float) -> Generator[None]:
 
 
 def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
+    """Starts a tick of every trigger, waits until its runs and their handoffs have ended, and returns the runs."""
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.filters import FlowRunFilter
 

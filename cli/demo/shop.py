@@ -24,11 +24,11 @@ DEPLOYS_FAIL_FROM, CRASHES_FROM, DISK_FILLS_FROM = -9, -8, -150
 
 Record = dict[str, Any]
 Line = tuple[str, float, Record]
-"""A source, the second within the minute, and the fields."""
+"""One event, as its source, its second within the minute, and its fields."""
 
 
 def shop_events(origin: float, start: float, end: float) -> dict[str, list[Record]]:
-    """Each source's events in [start, end), where minute 0 begins at `origin`."""
+    """Returns each source's events in [start, end), where minute 0 begins at `origin`."""
     found: dict[str, list[Record]] = {"deploys": [], "logs": [], "disks": []}
     for minute in range(int((start - origin) // MINUTE), int((end - origin) // MINUTE) + 1):
         chance = random.Random(f"shop {minute}")

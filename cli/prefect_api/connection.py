@@ -21,7 +21,7 @@ class LocalServer:
 
     port: int
     password: str
-    """As Prefect's sign-in page takes it: `user:password`."""
+    """The password in the form that Prefect's sign-in page takes: `user:password`."""
     owner_pid: int
     owner_started: float
 
@@ -35,7 +35,7 @@ class LocalServer:
 
     @property
     def is_running(self) -> bool:
-        """Checked before the password is sent, since another program may have the port by now."""
+        """Whether its `up` is still alive. If not, another program may have the port and must not get the password."""
         try:
             owner = psutil.Process(self.owner_pid)
             return abs(owner.create_time() - self.owner_started) < 2 and owner.status() != psutil.STATUS_ZOMBIE
@@ -49,7 +49,7 @@ class LocalServer:
         draft.replace(server_folder() / "server.json")
 
     def select(self) -> None:
-        """Points Prefect at it, in this process and in those that it starts."""
+        """Points Prefect at this server, both in this process and in the processes that it starts."""
         os.environ.update(NO_ANALYTICS, PREFECT_API_URL=self.api, PREFECT_API_AUTH_STRING=self.password)
         # A proxy must not see the password. Clients read the lower-case name first.
         bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
@@ -67,20 +67,20 @@ def server_folder() -> Path:
 
 
 def recorded_server() -> LocalServer | None:
-    """The server that `up` last started, running or not."""
+    """Returns the server that `up` last started, whether or not it is still running."""
     with suppress(FileNotFoundError, ValueError, TypeError):
         return LocalServer(**json.loads((read_settings().state_folder() / "server" / "server.json").read_text()))
 
 
 def named_api() -> str | None:
-    """PREFECT_API_URL, wherever Prefect reads it: the environment, a profile, `.env` or `prefect.toml`."""
+    """Returns PREFECT_API_URL, wherever it is set: in the environment, a profile, `.env` or `prefect.toml`."""
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url
 
 
 def connect() -> str:
-    """Call it before Prefect is used. Returns the address of an API that answers and accepts us."""
+    """Selects the server, checks that it accepts us, and returns its API's address. Call it before using Prefect."""
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
 

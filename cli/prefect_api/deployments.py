@@ -25,7 +25,7 @@ from .watchdog import arm_watchdog, notification_blocks
 
 
 def roll_out(catalog: Catalog, path: Path, output: Path, *, take_over: bool) -> tuple[list[Entry], list[str]]:
-    """The deployments that the project now has, and the names of those that were removed."""
+    """Deploys the catalog. Returns the project's deployments, and the names of those that were removed."""
     notified = notification_blocks(catalog)
     entries = write_prefect_file(catalog, path, output)
     with api_errors(), get_client(sync_client=True) as client:
@@ -47,7 +47,7 @@ def roll_out(catalog: Catalog, path: Path, output: Path, *, take_over: bool) -> 
 
 
 def _create_pool(client: SyncPrefectClient, name: str) -> None:
-    """A process pool, which both a stock worker and ours can poll."""
+    """Creates the work pool if it is missing. Its type is `process`, which Prefect's worker and ours can both poll."""
     try:
         client.read_work_pool(name)
     except ObjectNotFound:

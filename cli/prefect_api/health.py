@@ -26,7 +26,7 @@ from .connection import connect
 @dataclass
 class ServerHealth:
     project: Project
-    """With the daily cap that the server's Variable sets."""
+    """The project, with the daily cap that the server's Variable sets."""
     api: str | None = None
     overview: str | None = None
     workers: int | None = None
@@ -69,7 +69,7 @@ def _deployment_problems(wanted: list[tuple[str, DeploymentResponse | None]], ca
 
 
 def _check_pool(client: SyncPrefectClient, catalog: Catalog, health: ServerHealth) -> None:
-    """Each project has a queue of its own, and a worker that `up` started polls only that one."""
+    """Checks that a worker polls the project's own queue. One that `up` started for another project does not."""
     name, quoted = catalog.work_pool, shlex.quote(catalog.work_pool)
     try:
         pool, queue = client.read_work_pool(name), client.read_work_queue_by_name(catalog.name, name)

@@ -20,7 +20,7 @@ SLACK_SECONDS = 5 * MINUTE
 
 
 def notification_blocks(catalog: Catalog) -> list[UUID]:
-    """The catalog's `notify`, or where it has none, its agents'."""
+    """Returns the ids of the blocks in the catalog's `notify`, or in its agents' if the catalog lists none."""
     named = catalog.notify or [block for agent in catalog.agents for block in agent.notify]
     ids: list[UUID] = []
     for reference in dict.fromkeys(block.block if isinstance(block, BlockReference) else block for block in named):
@@ -65,6 +65,6 @@ def arm_watchdog(client: SyncPrefectClient, catalog: Catalog, notified: list[UUI
         client.update_automation(existing[0].id, automation)
     else:
         client.create_automation(automation)
-    # Starts the clock, should no tick ever come. `emit_event` would send it at exit, with a warning on the terminal.
+    # This event starts the timer, in case no tick ever comes. `emit_event` would send it at exit, with a warning.
     deployed = Event(event=DEPLOYED_EVENT, resource=Resource({"prefect.resource.id": resources[0]}))
     client.request("POST", "/events", json=[deployed.model_dump(mode="json")])

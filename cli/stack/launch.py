@@ -1,4 +1,4 @@
-"""Everything that one project needs on one machine: a Prefect server, its deployments, a worker and ingest."""
+"""Starts all that a project needs on one machine: a Prefect server, its deployments, a worker and ingest."""
 
 import os
 import socket
@@ -32,7 +32,7 @@ class Stack:
     ui: str
     api: str
     password: str | None
-    """Only of the server that `up` starts."""
+    """The password of the local server, or None when PREFECT_API_URL names another server."""
     ingest: str
 
 
@@ -61,7 +61,7 @@ def running_stack(
 
 
 def _local_server(supervisor: Supervisor, port: int | None) -> LocalServer | None:
-    """None when PREFECT_API_URL names another server. A second `up` shares the first one's."""
+    """Starts a server, or shares that of another `up`. Returns None if PREFECT_API_URL names a different one."""
     named, last = named_api(), recorded_server()
     # The shell may still hold the address and the password that an earlier `up` printed.
     is_ours = last and (last.is_running or os.environ.get("PREFECT_API_AUTH_STRING") == last.password)
@@ -99,7 +99,7 @@ def _deploy(
 
 
 def _worker_child(catalog: Catalog, kind: str) -> Child:
-    """It polls the project's queue alone: another project's runs may need variables or a database that it lacks."""
+    """The worker polls only this project's queue, since it may lack the variables or database of another project."""
     queue = [f"--pool={catalog.work_pool}", f"--work-queue={catalog.name}"]
     options = [*queue, "--type", kind, "--limit", str(RUNS_AT_ONCE), "--install-policy", "never"]
     name = f"{kind}-{socket.gethostname()}-{os.getpid()}"
@@ -118,5 +118,5 @@ def _start_ingest(supervisor: Supervisor, path: Path, host: str, asked: int | No
 
 def _answers(url: str) -> bool:
     with suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False, verify=False).is_success  # plain HTTP: loading certificates is waste
+        return httpx.get(url, trust_env=False, verify=False).is_success  # plain HTTP needs no certificates
     return False

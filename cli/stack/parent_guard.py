@@ -1,6 +1,7 @@
-"""`python -m ...tether MODULE ARGS` runs a module, and ends it and all that it started when standard input closes.
+"""Runs a module, and ends it and everything that it started when standard input closes.
 
-`up` holds the other end of that pipe, so even kill -9 of `up` leaves nothing running.
+Use it as `python -m prefect_triage.cli.stack.parent_guard MODULE ARGS`. `up` holds the other end of that pipe, so even
+kill -9 of `up` leaves nothing running.
 """
 
 import os
@@ -25,7 +26,7 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 def kill_all(processes: Iterable[psutil.Process], group: int) -> None:
-    """The group holds those that lost their parent; `processes` those that started a group of their own."""
+    """Kills the process group, which includes orphans, and also `processes`, which may have left that group."""
     for process in processes:
         with suppress(psutil.Error):
             process.kill()

@@ -12,7 +12,7 @@ DEFAULT_PORT = 4200
 
 
 def new_server(port: int | None) -> LocalServer:
-    """Keeps the last one's password and, if it is free, its port, so that links and sign-ins outlive a restart."""
+    """Records a new server. It reuses the last password, and the port if free, so links and sign-ins still work."""
     last = recorded_server()
     server = LocalServer(
         port=choose_port(port, default=last.port if last else DEFAULT_PORT, option="--ui-port"),
@@ -25,7 +25,7 @@ def new_server(port: int | None) -> LocalServer:
 
 
 def server_child(server: LocalServer) -> Child:
-    """It has a home of its own, so no setting or database of another Prefect server on this machine applies."""
+    """The server gets its own PREFECT_HOME, so that it shares no settings or database with another on this machine."""
     folder = server_folder()
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env |= NO_ANALYTICS | {
@@ -34,9 +34,9 @@ def server_child(server: LocalServer) -> Child:
         "PREFECT_API_AUTH_STRING": server.password,
         "PREFECT_SERVER_API_AUTH_STRING": server.password,
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": server.ui,
-        # Kept in memory, a restart of the server would crash every run that holds a concurrency slot.
+        # With leases in memory, a restart of the server would crash every run that holds a concurrency slot.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
-        "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",  # of 30, which would slow a storm's queue
+        "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",  # the default 30 slows a long queue
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

@@ -1,4 +1,4 @@
-"""Prefect's own server app as `up` serves it: to this machine's own pages only, and patient with SQLite."""
+"""Serves Prefect's own app for `up`. It refuses requests from other sites, and retries when SQLite is busy."""
 
 import asyncio
 import random
@@ -15,7 +15,7 @@ REQUESTS_AT_ONCE = 8
 
 
 def own_pages_only(app: ASGIApp) -> ASGIApp:
-    """Refuses other sites' pages, on WebSockets too, which CORS does not cover; and names that merely resolve here."""
+    """Refuses requests with a foreign Host or Origin. CORS alone would not stop WebSockets or DNS rebinding."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
@@ -41,9 +41,9 @@ def _is_own(headers: dict[bytes, bytes]) -> bool:
 
 
 def retrying_when_busy(app: ASGIApp) -> ASGIApp:
-    """When two writes meet in SQLite, Prefect answers 503 at once and its client waits 2, 4, then 8 s to ask again.
+    """Repeats a request within milliseconds when SQLite is busy, so that a handoff is not delayed.
 
-    Asking again here, within milliseconds, keeps those waits out of a handoff.
+    When two writes meet, Prefect answers 503 at once, and its client would wait 2, 4 and then 8 seconds to ask again.
     """
 
     turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
@@ -53,7 +53,7 @@ def retrying_when_busy(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
             return
         body = [await receive()]
-        while body[-1].get("more_body"):  # read first, so that a slow client holds no turn
+        while body[-1].get("more_body"):  # read it all first, so that a slow client blocks no other
             body.append(await receive())
         for tries in range(1, MOST_TRIES):
             async with turns:
@@ -75,6 +75,7 @@ def _replaying(body: list[Message], receive: Receive) -> Receive:
 
 
 async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
+    """Runs a request once. Returns False, having sent nothing, if the server answered that it is busy."""
     busy = False
 
     async def send_unless_busy(message: Message) -> None:

@@ -1,4 +1,4 @@
-"""The processes that `up` starts: kept alive while it runs, and gone when it ends."""
+"""Keeps the processes that `up` starts alive while it runs, and stops them when it ends."""
 
 import signal
 import socket
@@ -78,7 +78,7 @@ class Supervisor:
         return child
 
     def wait_until(self, ready: Callable[[], object], what: str, timeout: float) -> None:
-        """For start-up, when a child that ends has failed for good."""
+        """Waits for a part to start. A child that ends during this wait is an error, and is not restarted."""
         deadline = time.monotonic() + timeout
         while not ready():
             for child in self.children:
@@ -89,7 +89,7 @@ class Supervisor:
             time.sleep(POLL_SECONDS)
 
     def keep_alive(self, seconds: float) -> None:
-        """For that long, starts again any child that ends, ever more slowly if it keeps ending."""
+        """For this many seconds, restarts any child that ends, with longer pauses if it keeps ending."""
         deadline = time.monotonic() + seconds
         while (now := time.monotonic()) < deadline:
             for child in self.children:
@@ -110,6 +110,7 @@ class Supervisor:
             child.start()
 
     def _sweep(self) -> None:
+        """Notes what each child has started, to end those processes if it dies, and keeps its log short."""
         for child in self.children:
             if child.process:
                 child.family = parent_guard.descendants(child.process.pid) or child.family
@@ -118,14 +119,14 @@ class Supervisor:
 
 
 def _shorten(log: Path) -> None:
-    """In place, since the child holds the file open for appending."""
+    """Cuts a long log down to its end. It is rewritten in place, since the child holds it open for appending."""
     if log.stat().st_size > MOST_LOG_BYTES:
         log.write_bytes(log.read_bytes()[-MOST_LOG_BYTES // 10 :])
 
 
 @contextmanager
 def supervising(logs: Path) -> Generator[Supervisor]:
-    """Ctrl-C, SIGTERM and a closed terminal all raise KeyboardInterrupt inside, and none can cut the stopping short."""
+    """Stops all children on exit. Ctrl-C, SIGTERM and SIGHUP raise KeyboardInterrupt, but cannot cut the stop short."""
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     before = {number: signal.getsignal(number) for number in numbers}
     for number, handler in before.items():
@@ -145,7 +146,7 @@ def supervising(logs: Path) -> Generator[Supervisor]:
 
 
 def choose_port(asked: int | None, default: int, option: str, host: str = "127.0.0.1") -> int:
-    """The port asked for, which must be free; or the default; or any free one."""
+    """Returns the port asked for, which must be free. If none was asked for, returns the default or any free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     problem = None
     for port in (default, 0) if asked is None else (asked,):

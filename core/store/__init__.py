@@ -1,1 +1,1 @@
-"""Tables, migrations and queries."""
+"""A project's database: its events, their rollups, and the tables that the rules use."""

@@ -14,7 +14,7 @@ from ...catalog.errors import StoreError
 
 
 def prepare_sqlite(engine: Engine, wait_s: float) -> None:
-    """Sets the modes that a file keeps. They cannot change inside a transaction."""
+    """Sets the modes that are saved in a SQLite file. They cannot be changed inside a transaction."""
     deadline = time.monotonic() + wait_s
     while True:
         try:

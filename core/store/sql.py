@@ -1,4 +1,4 @@
-"""Plain SQL that reads the same on SQLite and PostgreSQL."""
+"""Helpers for plain SQL that works on both SQLite and PostgreSQL."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, CursorResult, TextClause, bindparam, text
 
 EVENTS_LOCK = "events"
-"""One lock for every writer of events, so that serial numbers commit in order."""
+"""Every writer of events takes this one lock, so that serial numbers are committed in order."""
 
 _MOST_IDS = 10_000
 
@@ -22,7 +22,7 @@ def run(connection: Connection, sql: str, **values: object) -> CursorResult[*tup
 
 
 def run_for(connection: Connection, sql: str, ids: Sequence[object], page: int = _MOST_IDS) -> Iterator[Any]:
-    """The rows of a query that says `IN :ids`, fetched for `page` ids at a time."""
+    """Yields the rows of a statement that contains `IN :ids`, running it for `page` ids at a time."""
     for first in range(0, len(ids), page):
         yield from run(connection, sql, ids=ids[first : first + page]).all()
 

@@ -11,7 +11,7 @@ from prefect.flow_engine import _run_flow_from_runtime_entrypoint  # pyright: ig
 from prefect.logging.configuration import setup_logging
 from prefect.settings import get_current_settings
 
-# Not settings of a run: its ids, the worker's own, and this package's, which are read on each use.
+# These need no reload of Prefect's settings: a run's ids, the worker's options, and ours, which are read on each use.
 _NOT_SETTINGS = ("PREFECT__", "PREFECT_WORKER_", "PREFECT_INTEGRATIONS_")
 
 
@@ -22,7 +22,7 @@ def run_flow_run(entrypoint: str, env: dict[str, str], working_dir: str) -> None
     os.environ.clear()
     os.environ.update(env)
     os.chdir(working_dir)
-    if has_own_settings:  # reading them again costs more than an empty flow does
+    if has_own_settings:  # reloading takes longer than an empty flow run, so it is done only when needed
         refresh_global_settings_context()
         setup_logging()
     _run_flow_from_runtime_entrypoint(UUID(env["PREFECT__FLOW_RUN_ID"]), entrypoint)
@@ -30,7 +30,7 @@ def run_flow_run(entrypoint: str, env: dict[str, str], working_dir: str) -> None
 
 @cache
 def inherited_settings() -> dict[str, str]:
-    """The fork server's settings, spelled as a worker passes its own to a run."""
+    """Returns the fork server's settings, as the environment variables that a worker would pass to a run."""
     return _settings_in({**os.environ, **get_current_settings().to_environment_variables(exclude_unset=True)})
 
 

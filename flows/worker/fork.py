@@ -1,7 +1,7 @@
-"""The worker's side of a forked run.
+"""Starts a flow run as a fork, and waits for it to end.
 
-Prefect's own executor watches the fork, so cancellation, crash reports and hooks are those of a process worker. It is
-not a public interface: tests/flows/test_worker_guards.py names each part that is relied on.
+Prefect's own executor watches the fork, so cancellation, crash reports and hooks work as in a process worker. That
+executor is not a public interface, so tests/e2e/flows/test_worker_guards.py checks each part that is relied on.
 """
 
 import multiprocessing
@@ -31,7 +31,7 @@ SERVER_LOST = 255
 
 
 async def start_fork_server() -> None:
-    """Returns at once; the server imports while the worker connects."""
+    """Starts the process that runs are forked from. It does its imports while the worker connects to Prefect."""
     multiprocessing.set_forkserver_preload([f"{__package__}.preload"])
     await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
 

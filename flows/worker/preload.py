@@ -18,7 +18,7 @@ from .child import inherited_settings
 ROOT = str(__package__).partition(".")[0]
 FOLDERS = ("flows", "tasks", "blocks", "catalog", "core")
 UNUSED_BY_RUNS = (f"{ROOT}.core.server", f"{ROOT}.core.store.migrate")
-# What libraries import on first use. multiprocessing runs the `prefect` script again in each fork, hence its CLI.
+# Libraries import these on first use. Prefect's CLI is here since multiprocessing runs its script again in each fork.
 LAZY_IMPORTS = (
     "anthropic.resources.beta.messages.messages",
     "anyio._backends._asyncio",

@@ -19,7 +19,7 @@ from pydantic import PrivateAttr
 CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
 POLL_SECONDS = 1.0
 RUNS_AT_ONCE = 10
-"""Without `--limit`. A run holds three WebSockets, and a Prefect server on SQLite hangs once 100 are open."""
+"""The default for `--limit`. A run holds three WebSockets, and a Prefect server on SQLite hangs once 100 are open."""
 
 
 class TriageJobConfiguration(ProcessJobConfiguration):
@@ -27,7 +27,7 @@ class TriageJobConfiguration(ProcessJobConfiguration):
 
     @property
     def forkable_entrypoint(self) -> str | None:
-        """The flow's module path, unless the run needs an interpreter or a workspace of its own."""
+        """The flow's module path, or None if the run needs its own interpreter or workspace and cannot be forked."""
         return self._entrypoint
 
     def prepare_for_flow_run(

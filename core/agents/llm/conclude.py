@@ -1,4 +1,4 @@
-"""The `conclude` tool: how a model ends its run, and what goes back to it to correct."""
+"""The `conclude` tool, with which a model ends its run. Mistakes in the call go back to the model to correct."""
 
 import json
 from contextlib import suppress
@@ -24,7 +24,7 @@ MOST_EVIDENCE = 50
 
 
 class Reminder(Correction):
-    """Names something that is allowed but likely a slip. A run gets one."""
+    """Points out something that is allowed but is probably a slip. A run gets at most one reminder."""
 
 
 def _unquoted(value: object) -> object:
@@ -98,7 +98,7 @@ class Concluder:
         )
 
     def read(self, arguments: dict[str, Any], *, remind: bool) -> Conclusion:
-        """Raises Correction, with every mistake at once. With `remind`, that may be a Reminder."""
+        """Checks a call, and raises a Correction that lists every mistake. With `remind`, slips raise a Reminder."""
         try:
             given = _Arguments.model_validate(arguments)
         except ValidationError as error:

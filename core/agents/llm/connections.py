@@ -1,4 +1,4 @@
-"""How to reach a model or an MCP server, with every reference resolved. Imports no client."""
+"""Describes how to reach a model or an MCP server, with every reference resolved. It imports no client library."""
 
 import re
 import shlex
@@ -38,10 +38,10 @@ class McpConnection:
     command: Sequence[str] | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
     tools: Sequence[str] | None = None
-    """The allow-list. None: the tools marked read-only."""
+    """The tools that an agent may use. None allows those that the server marks as read-only."""
     env: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
     folder: Path | None = None
-    """Where `command` starts."""
+    """The folder in which `command` is started."""
 
     def secrets(self) -> list[str]:
         arguments = [("", word.rpartition("=")[2]) for word in self.command or ()]
@@ -49,7 +49,7 @@ class McpConnection:
 
 
 def _secret_values(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Not every header or variable is secret, and masking `checkout` would spoil a finding about it."""
+    """Picks the values that look secret. Masking all of them would hide a plain one, like `checkout`, in findings."""
     # A server may echo the token of `Bearer TOKEN` without its scheme.
     last_words = ((name, value.split()[-1]) for name, value in pairs if value.strip())
     return [word for name, word in last_words if is_secret_name(name) or _TOKEN.fullmatch(word)]
@@ -66,7 +66,7 @@ def _in_url(url: str | None) -> list[str]:
 
 
 def model_connection(provider: Provider, model: str, resolve: Resolver) -> ModelConnection:
-    """For a provider without `block`."""
+    """Resolves a provider that is written out in the catalog, not saved as a block."""
     assert provider.kind is not None
     base_url, api_key = (resolve(each).strip() if each else None for each in (provider.base_url, provider.api_key))
     if base_url == "":
@@ -79,7 +79,7 @@ def model_connection(provider: Provider, model: str, resolve: Resolver) -> Model
 
 
 def mcp_connection(server: McpServer, resolve: Resolver, folder: Path | None = None) -> McpConnection:
-    """For a server without `block`. `folder` is the catalog's."""
+    """Resolves a server that is written out in the catalog, not saved as a block. `folder` holds the catalog."""
     headers = {name: resolve(value).strip() for name, value in server.headers.items()}
     if server.auth_value:
         headers[server.auth_header] = resolve(server.auth_value).strip()

@@ -13,7 +13,7 @@ CONNECT_SECONDS = 10
 def http_client(
     timeout: float, proxy: str | None = None, headers: Mapping[str, str] | None = None
 ) -> httpx2.AsyncClient:
-    """Goes only where the catalog says: it takes no proxy from the environment, and follows no redirect by itself."""
+    """Makes a client that goes only where the catalog says. It ignores proxy variables and follows no redirect."""
     limit = httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
     return httpx2.AsyncClient(timeout=limit, proxy=proxy, headers=headers, trust_env=False, follow_redirects=False)
 
@@ -28,13 +28,13 @@ def require_http(url: str, what: str) -> None:
 
 
 def require_header_text(value: str, what: str) -> None:
-    """The HTTP library's own complaint would quote the value."""
+    """Refuses a value that cannot be a header. The HTTP library's own error would quote it, and it may be secret."""
     if not (value.isascii() and value.isprintable()):
         raise UsageError(f"{what} holds a line break or another character that an HTTP header cannot")
 
 
 def first_cause(error: BaseException) -> str:
-    """What lies under the wrappers, such as a refused connection or a certificate that failed."""
+    """Returns the message of the innermost error, such as a refused connection or an invalid certificate."""
     text = ""
     cause: BaseException | None = error
     while cause is not None:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MOST_CALLS = 8
-"""Tool calls that are run in one round."""
+"""At most this many tool calls are run in one round."""
 
 FINAL_CALL = "Your turns are spent and the other tools are off. Call `conclude` now, with what you have."
 MUST_CONCLUDE = "That reply decides nothing. Call `conclude`, or another tool first."
@@ -63,7 +63,7 @@ def converse(
     meter: Meter,
     step: Step,
 ) -> Conclusion:
-    """Never raises for the fault of a model, a server or a prompt: the conclusion's status and reason say it."""
+    """Runs the agent. A fault of the model, a server or the prompt is not raised, but reported in the conclusion."""
     scrubber = Scrubber(secret for connection in (model, *servers) for secret in connection.secrets())
     return asyncio.run(_Conversation(assignment, toolbox, scrubber, step).run(model, servers, meter))
 
@@ -138,7 +138,7 @@ class _Conversation:
         return Conclusion("exhausted", reason=reason)
 
     def _unless_blind(self, conclusion: Conclusion) -> Conclusion:
-        """An all-clear is not believed from a model whose last look through a server got no answer."""
+        """Fails a no_op if the latest call to an MCP server got no answer, since the model may have missed a fault."""
         fault = next((session.fault for session in self._sessions if session.fault), None)
         if fault and conclusion.outcome == "no_op":
             self._last_text = conclusion.reason
@@ -146,7 +146,7 @@ class _Conversation:
         return conclusion
 
     async def _round(self, caller: Caller, number: int | None, tools: dict[str, AgentTool]) -> Conclusion | None:
-        """`number` is None for the final call."""
+        """Asks the model once, and returns its conclusion if it gave one. `number` is None for the final call."""
         self._messages.append(ModelRequest(self._unsent))
         self._unsent, self._obstacle = [], ""
         definitions = [*(tool.definition for tool in tools.values()), self._concluder.definition()]
@@ -177,19 +177,19 @@ class _Conversation:
         return None
 
     def _take_reply(self, response: ModelResponse) -> str:
-        """Keeps the reply, and returns its text."""
+        """Adds the reply to the conversation and the transcript, and returns its text."""
         text = self._scrubber.text(response.text or "", LONGEST_NOTE)
         if text:
             self._last_text = self._record("assistant", text)
         for call in response.tool_calls[:MOST_FINDINGS]:
             arguments = call.args if isinstance(call.args, str) else json.dumps(call.args, ensure_ascii=False)
             self._record("call", self._scrubber.text(f"{call.tool_name} {arguments}", LONGEST_NOTE))
-        # Neither API takes back an empty turn.
+        # Both APIs refuse a conversation that has an empty turn.
         self._messages.append(response if text or response.tool_calls else replace(response, parts=[TextPart("...")]))
         return text
 
     async def _run_calls(self, calls: list[ToolCallPart], tools: dict[str, AgentTool]) -> Conclusion | None:
-        """The turn ends the run only if every `conclude` in it is sound, so that no finding is dropped."""
+        """Answers a turn's tool calls. The run ends only if every `conclude` is valid, so that no finding is lost."""
         endings = [call for call in calls if call.tool_name == CONCLUDE]
         conclusions: list[Conclusion] = []
         mistakes: list[str] = []
@@ -233,7 +233,7 @@ class _Conversation:
         self._unsent.append(UserPromptPart(self._record("user", text)))
 
     def _record(self, role: str, text: str) -> str:
-        """The text as the transcript keeps it, which is also how the model gets it."""
+        """Adds text to the transcript without the run's credentials, and returns it in that form for the model."""
         clean = self._scrubber.own(text)
         self._transcript.append({"role": role, "text": clean})
         return clean

@@ -1,4 +1,4 @@
-"""An MCP server's tools, as far as an agent may use them. Imported only by a run that has a server."""
+"""Connects to an MCP server and gives an agent the tools that it may use. Only a run with a server imports this."""
 
 import asyncio
 import json
@@ -59,8 +59,7 @@ class McpSession:
         self._client: Client
 
     def tools(self, taken: Collection[str]) -> list[AgentTool]:
-        """Returns the allowed tools, renamed where a name is taken or is not 64 letters, digits, `_` and `-` at
-        most."""
+        """Returns the allowed tools. One is renamed if its name is taken, or is not one that providers accept."""
         tools: dict[str, AgentTool] = {}
         for tool in self.allowed:
             spellings = (tool.name, f"{self.server.name}_{tool.name}", f"{len(taken) + len(tools)}_{tool.name}")
@@ -76,7 +75,7 @@ class McpSession:
         return list(tools.values())
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> str:
-        """Never repeated by us: a tool on the allow-list may change something."""
+        """Calls a tool once. A failed call is never retried, since an allowed tool may change something."""
         self._refusal = None
         try:
             async with asyncio.timeout(CALL_SECONDS):
@@ -98,7 +97,7 @@ class McpSession:
         return "it timed out" if isinstance(error, TimeoutError) else self._scrubber.line(first_cause(error))
 
     async def _note_refusal(self, response: httpx2.Response) -> None:
-        """The SDK reports every HTTP status as the same error."""
+        """Remembers an HTTP error response, because the SDK reports every status as the same error."""
         if response.request.method == "POST":
             self._refusal = None if response.is_success else response
 
@@ -136,10 +135,10 @@ class McpSession:
         self.left_out = [name for name in tools if name not in wanted]
 
     async def hold(self, ready: "asyncio.Future[None]", done: asyncio.Event) -> None:
-        """Keeps the connection until `done`, in a task of its own: a failing transport cancels the task it is in."""
+        """Keeps the connection open until `done`. It needs its own task, since a failing transport cancels its task."""
         for pause in (*PAUSES, None):
             self._refusal = None
-            # A file, so that what the program prints reaches no log unmasked.
+            # The program's errors go to a file, so that they reach no log without being masked.
             with tempfile.TemporaryFile("w+", errors="replace") as stderr:
                 try:
                     async with asyncio.timeout(CONNECT_SECONDS) as limit, AsyncExitStack() as stack:
@@ -161,7 +160,7 @@ class McpSession:
             await asyncio.sleep(wait)
 
     def _wait_after(self, error: Exception, pause: float | None) -> float | None:
-        """None when trying again is of no use."""
+        """Returns the seconds to wait before connecting again, or None if another attempt is of no use."""
         lasting = (UsageError, FileNotFoundError, PermissionError)
         if pause is None or BaseExceptionGroup("", [error]).subgroup(lasting):
             return None

@@ -1,4 +1,4 @@
-"""Tries a model or an MCP server for `check --live`. Each raises TriageError with what a run would fail on."""
+"""Tries a model or an MCP server for `check --live`. A probe raises the TriageError that a run would fail with."""
 
 import asyncio
 
@@ -23,7 +23,7 @@ class _Unmetered:
 
 
 def probe_model(model: ModelConnection) -> str:
-    """One short call that offers a tool, since a server may answer plain requests and still refuse tools."""
+    """Makes one short call that offers a tool, since a server may answer plain requests and still refuse tools."""
 
     async def probe() -> bool:
         tool = ToolDefinition(name="ready", description="Say that you are ready.", strict=False)

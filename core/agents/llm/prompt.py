@@ -13,7 +13,7 @@ _WOKEN_BY = {
 
 
 def system_prompt(assignment: Assignment) -> str:
-    """Raises PromptError."""
+    """Renders the agent's instructions, and raises PromptError if its template cannot be used."""
     entity = assignment.entity
     run = RunValues(
         kind=assignment.kind,
@@ -32,7 +32,7 @@ def system_prompt(assignment: Assignment) -> str:
 
 
 def first_message(assignment: Assignment) -> str:
-    """Everything that stems from events goes here, apart from the instructions."""
+    """Returns the briefing. Text that comes from events goes here, to keep it separate from the instructions."""
     window = f"{clock(assignment.start)} to {clock(assignment.at)}"
     lines = [f"{_WOKEN_BY[assignment.kind]} {', '.join(assignment.sources)}, {window}."]
     if assignment.entity:

@@ -1,4 +1,4 @@
-"""Makes text from a model or an MCP server fit to keep: without secrets or control characters, and bounded."""
+"""Makes text from a model or an MCP server safe to store: removes secrets and control characters, and cuts it."""
 
 from collections.abc import Iterable
 
@@ -13,11 +13,11 @@ _MARGIN = 4000
 
 class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
-        """`secrets` are the run's own credentials, which a server may echo in any shape of sentence."""
+        """`secrets` are the run's own credentials, which a server may repeat anywhere in its replies."""
         self._secrets = sorted({each for each in secrets if len(each) >= SHORTEST_SECRET}, key=len, reverse=True)
 
     def own(self, text: str) -> str:
-        """For our own text, whose events were masked as they came in. Masking again would hide `auth: 500`."""
+        """Cleans our own text. Its events were masked on arrival, and masking it again would hide `auth: 500`."""
         clean = plain(text)
         for secret in self._secrets:
             clean = clean.replace(secret, MASK)

@@ -1,4 +1,4 @@
-"""The tools offered to a model, whether ours or an MCP server's."""
+"""The tools that a model can call, whether they are our evidence tools or an MCP server's."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Correction(Exception):
 class AgentTool:
     definition: ToolDefinition
     run: Callable[[dict[str, Any]], Awaitable[str]]
-    """May raise Correction."""
+    """Runs the tool, and raises Correction if the model called it wrongly."""
 
 
 def corrections_for(error: ValidationError) -> Correction:

@@ -1,4 +1,4 @@
-"""Raw events at rest: compressed by column, a few thousand to a row."""
+"""Stores raw events in chunks: database rows of a few thousand events each, compressed column by column."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -15,15 +15,15 @@ from .columns import ARRIVAL, NUMBER, SERIAL, TEXT, TIME, Coded, Ints, Lines, Ta
 from .merging import even_cuts, worth_merging
 
 CHUNK_WEIGHT = 4096
-"""An event weighs 1, and 1 more for each `CHARACTERS_PER_WEIGHT` of its text."""
+"""The size of a full chunk. An event weighs 1, plus 1 for each `CHARACTERS_PER_WEIGHT` of its text."""
 CHARACTERS_PER_WEIGHT = 512
 PAGE = 512
-"""Lines that are compressed together. Reading one line costs a page."""
+"""This many lines are compressed together, so reading one line means decompressing its whole page."""
 
 
 def write_chunks(connection: Connection, source: str, day: int, table: Table) -> None:
-    """`table` is in order of time. Small chunks, and those that it overlaps, may be rewritten with it."""
-    # Leaving out the ends keeps a few stragglers from causing a rewrite of everything since.
+    """Stores a table that is sorted by time, and may merge it with small chunks and with those that it overlaps."""
+    # The outer tenths are ignored, so that a few late events do not cause a rewrite of every chunk since then.
     first, last = table[TIME][[table.size // 10, -1 - table.size // 10]].tolist()
     near = run(
         connection,
@@ -48,19 +48,19 @@ class ChunkReader:
         self._db, self._connection = db, connection
 
     def spans(self, source: str, start: int, end: int) -> Sequence[Any]:
-        """(id, first_at, last_at) of the chunks that may hold events in [start, end)."""
+        """Returns (id, first_at, last_at) for each chunk that may hold events in [start, end)."""
         sql = (
             "SELECT id, first_at, last_at FROM chunks WHERE source = :source AND last_at >= :start AND first_at < :end"
         )
         return run(self._connection, sql, source=source, start=start, end=end).all()
 
     def numbered(self, first: int, last: int) -> Sequence[Any]:
-        """(id, source, day) of the chunks that may hold the serial numbers from `first` to `last`."""
+        """Returns (id, source, day) for each chunk that may hold serial numbers from `first` to `last`."""
         sql = "SELECT id, source, day FROM chunks WHERE last_serial >= :first AND first_serial <= :last"
         return run(self._connection, sql, first=first, last=last).all()
 
     def tables(self, ids: Sequence[int]) -> Iterator[Table]:
-        """In the order of `ids`. The first fetch is small, since many readers stop early."""
+        """Yields the chunks in the order of `ids`. The first fetch is small, since many readers stop early."""
         first, page = 0, 4
         while wanted := ids[first : first + page]:
             heads = dict(run_for(self._connection, "SELECT id, head FROM chunks WHERE id IN :ids", wanted))
@@ -77,7 +77,7 @@ class ChunkReader:
             return body or ChunkReader(self._db, connection)._moved_body(table)
 
     def _moved_body(self, table: Table) -> bytes:
-        """The body of a chunk that has since been merged into others, or has expired."""
+        """Rebuilds the texts of a chunk that was merged into others, or expired, after its head was read."""
         serials: Ints = table[SERIAL]
         places = self.numbered(int(serials.min()), int(serials.max()))
         found = [t.take(np.flatnonzero(np.isin(t[SERIAL], serials))) for t in self.tables([p.id for p in places])]
@@ -91,6 +91,7 @@ def _weights(table: Table) -> Ints:
 
 
 def _pack(table: Table) -> dict[str, object]:
+    """Returns a chunk's row: `body` holds the texts and details, and `head` every other column."""
     head: dict[str, bytes] = {}
     for name in table.names:
         if is_lines(name):
@@ -142,6 +143,8 @@ def _unpack(blob: bytes, fetch_body: Callable[[Table], bytes]) -> Table:
 
 
 def _paged(name: str, size: int, body: Callable[[], dict[str, memoryview]]) -> Lines:
+    """Returns a text column that decompresses only the pages of the rows that are read."""
+
     @cache
     def page(number: int) -> list[str | None]:
         return packing.unpack_json(body()[f"{number}/{name}"])

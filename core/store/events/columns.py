@@ -1,4 +1,4 @@
-"""Events in memory: named columns, each built only when first asked for."""
+"""Events in memory, as a table of named columns. Each column is built only when it is first asked for."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ LABEL, NUMBER, DETAIL = "label:", "number:", "detail:"
 
 
 def to_micros(seconds: Sequence[float]) -> Ints:
-    """Infinite times become the earliest and the latest that fit."""
+    """Converts seconds to microseconds. An infinite time becomes the earliest or the latest one that fits."""
     return np.rint(np.clip(np.asarray(seconds, np.float64), -4e12, 4e12) * MICROS).astype(np.int64)
 
 
 def codes_in(index: dict[V, int], values: Collection[V]) -> Ints:
-    """Each value's number in `index`, which gains those it lacks."""
+    """Returns each value's number in `index`. Values that `index` lacks are added to it first."""
     try:
         return np.fromiter(map(index.__getitem__, values), np.int32, len(values))
     except KeyError:
@@ -34,7 +34,7 @@ def codes_in(index: dict[V, int], values: Collection[V]) -> Ints:
 
 
 def group(keys: Ints) -> tuple[Ints, Ints]:
-    """The distinct keys in order, and each key's place among them. No key is negative."""
+    """Returns the sorted distinct keys, and each key's place among them. No key may be negative."""
     if len(keys) == 0 or keys.max() > 8 * len(keys) + 4096:
         return np.unique(keys, return_inverse=True)
     seen = np.zeros(int(keys.max()) + 1, np.bool_)
@@ -47,7 +47,7 @@ def group(keys: Ints) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True, slots=True)
 class Coded(Generic[V]):
-    """Row i holds `values[codes[i]]`. `values[0]` is None, and some values may be unused."""
+    """A column that stores each value once: row i is `values[codes[i]]`. Code 0 is None, and a code may be unused."""
 
     values: list[V | None]
     codes: Ints
@@ -59,7 +59,7 @@ class Coded(Generic[V]):
         return list(map(self.values.__getitem__, self.codes.tolist()))
 
     def trimmed(self) -> "Coded[V]":
-        """Without unused values."""
+        """Returns the same column without the values that no row uses."""
         used, places = group(np.append(self.codes, 0))
         return Coded([self.values[code] for code in used.tolist()], places[:-1])
 
@@ -72,7 +72,7 @@ def encode(values: Collection[V | None]) -> Coded[V]:
 
 @dataclass(frozen=True, slots=True)
 class Lines:
-    """Strings that are too varied to code, read only for the rows that are wanted."""
+    """A column of strings that rarely repeat, such as log lines. Only the rows that are wanted are read."""
 
     read: Callable[[Ints], list[Any]]
     rows: Ints
@@ -101,7 +101,7 @@ def column_of(name: str, values: list[Any]) -> Any:
 
 
 class Table:
-    """A column is an array, a `Coded` or `Lines`, as its name says. One that the table lacks is all None."""
+    """A column's name decides whether it is an array, a `Coded` or `Lines`. A missing column reads as all None."""
 
     def __init__(self, size: int, names: Collection[str], load: Callable[[str], Any]) -> None:
         self.size, self.names, self._load = size, names, load
@@ -116,7 +116,7 @@ class Table:
         return Table(len(rows), self.names, lambda name: self[name][rows])
 
     def during(self, start: int, end: int) -> "Table":
-        """Of a table that is in order of time."""
+        """Returns the rows in [start, end). The table must be sorted by time."""
         times: Ints = self[TIME]
         first, last = int(times.searchsorted(start)), int(times.searchsorted(end))
         return self if last - first == self.size else self.take(np.arange(first, last))
@@ -143,7 +143,7 @@ def concat(tables: Sequence[Table]) -> Table:
 
 
 def regrouped(tables: Iterable[Table]) -> Iterator[Table]:
-    """The same rows in tables that are large enough for numpy to pay, and small enough for memory."""
+    """Joins small tables into ones that are large enough for numpy to be quick, and still fit in memory."""
     rest = iter(tables)
     while held := list(islice(rest, JOINED_AT_ONCE)):
         yield concat(held)

@@ -1,4 +1,4 @@
-"""Stored events as a reader sees them."""
+"""The view of stored events that a scan returns."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Frame:
     """Some events of one source, in order of time. A column is decoded when it is first asked for."""
 
     def __init__(self, source: str, table: Table, key: str | None) -> None:
-        """`key` is the label that names the entity; None where each event names its own."""
+        """`key` is the label that names the entity. It is None where each event has its own primary label."""
         self.source, self.table, self.key = source, table, key
 
     def __len__(self) -> int:
@@ -57,7 +57,7 @@ class Frame:
         return [f"ev{serial}" for serial in self.table[SERIAL].tolist()]
 
     def texts(self) -> list[str]:
-        """The one dear column: `take` the rows you need first."""
+        """Returns the events' lines. This column is slow to read, so first `take` the rows that you need."""
         return self.table[TEXT].tolist()
 
     def templates(self) -> list[str]:
@@ -67,7 +67,7 @@ class Frame:
         return self.coded(name).tolist()
 
     def number(self, name: str) -> Floats:
-        """NaN where an event lacks it."""
+        """Returns a measurement, with NaN for each event that lacks it."""
         return self.table[NUMBER + name]
 
     def detail(self, name: str) -> list[str | None]:
@@ -82,7 +82,7 @@ class Frame:
         return self.table[TEMPLATE]
 
     def coded(self, name: str) -> Coded[str]:
-        """A label; failing that the measurement, line or detail of that name, as text. `source` is never None."""
+        """Returns a label, or else the measurement, line or detail of that name as text. `source` is never None."""
         names = self.table.names
         if name == WHOLE_SOURCE:
             return self._or_source(self.table[LABEL + name], self.source)
@@ -94,7 +94,7 @@ class Frame:
         return self.table[LABEL + name]
 
     def entity_names(self) -> Coded[str]:
-        """Entities as `label=key`."""
+        """Returns each event's entity in the form that rollups store, which `decode_entity` reads back."""
         if self.key is None:
             primaries: list[str | None] = self.table[PRIMARY].tolist()
             keys = {label: self.label(label) for label in set(primaries) if label}
@@ -106,14 +106,14 @@ class Frame:
         return self._or_source(named, f"{WHOLE_SOURCE}={self.source}")
 
     def take(self, rows: Sequence[int] | Ints | Mask) -> "Frame":
-        """The events at these places, or those where a mask is true."""
+        """Returns the events at these row numbers, or those for which a mask is true."""
         chosen = np.asarray(rows)
         places = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen.astype(np.intp)
         return Frame(self.source, self.table.take(places), self.key)
 
     def where(self, filters: Sequence[Filter]) -> "Frame":
         frame = self
-        for rule in sorted(filters, key=lambda rule: rule.field == TEXT):  # text last, for the fewest rows
+        for rule in sorted(filters, key=lambda rule: rule.field == TEXT):  # text is slowest, so it goes last
             if len(frame):
                 frame = frame.take(frame._passes(rule))
         return frame
@@ -146,6 +146,7 @@ class Frame:
 
     @staticmethod
     def _or_source(column: Coded[str], name: str) -> Coded[str]:
+        """Fills in `name` for the events that have no value."""
         if column.codes.all():
             return column
         values = column.values if name in column.values else [*column.values, name]
@@ -153,5 +154,6 @@ class Frame:
 
 
 def decode_entity(name: str) -> Entity:
+    """Reads an entity from its stored form, `label=key`."""
     label, _, key = name.partition("=")
     return Entity(label, key)

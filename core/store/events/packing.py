@@ -1,4 +1,4 @@
-"""Columns as bytes. A blob is named sections, each compressed alone so that a reader opens only what it needs."""
+"""Turns columns into bytes and back. docs/storage.md describes the format and its versions."""
 
 import json
 import threading
@@ -20,7 +20,7 @@ _HEADER_BYTES = 4
 
 
 class _Codecs(threading.local):
-    """zstandard's contexts are dear to make and not safe to share."""
+    """Each thread has its own zstandard contexts, because they are slow to make and not safe to share."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
@@ -33,7 +33,7 @@ _codecs = _Codecs()
 def pack_json(value: object) -> bytes:
     try:
         data = orjson.dumps(value)
-    except orjson.JSONEncodeError:  # half a surrogate pair, which must not cost its delivery
+    except orjson.JSONEncodeError:  # half a surrogate pair must not fail the whole delivery
         data = json.dumps(value, ensure_ascii=False).encode(errors="replace")
     return _codecs.compressor.compress(data)
 
@@ -43,7 +43,7 @@ def unpack_json(data: bytes | memoryview) -> Any:
 
 
 def pack_ints(values: Ints) -> bytes:
-    """In the fewest bytes that hold them all, with like bytes together, which compress better."""
+    """Uses the narrowest type that fits. All first bytes come first, then all second ones, which compresses well."""
     width = next(w for w in (1, 2, 4, 8) if -(1 << 8 * w - 1) <= values.min() and values.max() < 1 << 8 * w - 1)
     planes = values.astype(f"<i{width}").view(np.uint8).reshape(-1, width).T
     return bytes([width]) + _codecs.compressor.compress(planes.tobytes())
@@ -59,7 +59,7 @@ def unpack_ints(data: memoryview) -> Ints:
 
 
 def pack_steps(values: Ints) -> bytes:
-    """For values that change little from one to the next."""
+    """Stores the differences between neighbours, which suits values that change little, such as times."""
     steps = np.diff(values, prepend=values[0])
     return int(values[0]).to_bytes(8, "little", signed=True) + pack_ints(steps)
 
@@ -96,6 +96,7 @@ def content_of(blob: bytes) -> memoryview:
 
 
 def join_sections(sections: Mapping[str, bytes]) -> bytes:
+    """Makes one blob of named sections. Each is compressed alone, so a reader opens only those that it needs."""
     header = orjson.dumps({name: len(data) for name, data in sections.items()})
     return versioned(len(header).to_bytes(_HEADER_BYTES, "little"), header, *sections.values())
 

@@ -1,4 +1,4 @@
-"""Remembers delivery keys and event ids, so that a repeat is stored once."""
+"""Remembers delivery keys and event ids as receipts, so that what is sent twice is stored once."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -9,7 +9,7 @@ from ..sql import insert, run_for
 
 
 def digests(scope: str, keys: Sequence[str | None]) -> list[bytes | None]:
-    """Of a fixed size, and free of whatever secret a key may hold."""
+    """Hashes each key. A digest has a fixed size, and does not reveal a secret that the key may hold."""
     return [
         None if key is None else blake2b(f"{scope}\0{key}".encode(errors="surrogatepass"), digest_size=16).digest()
         for key in keys
@@ -25,7 +25,7 @@ def recorded(connection: Connection, receipts: Sequence[bytes | None]) -> set[by
 
 
 def claim(connection: Connection, day: int, receipts: Sequence[bytes | None]) -> list[int]:
-    """Records them, and returns the places of those that are new. None is always new."""
+    """Records the receipts, and returns the places of those not seen before. None always counts as new."""
     named = sorted({receipt for receipt in receipts if receipt})
     seen = recorded(connection, named)
     insert(connection, "receipts", [{"digest": digest, "day": day} for digest in named if digest not in seen])

@@ -1,4 +1,4 @@
-"""Drops data by the day that it arrived, so that loading old history does not make it vanish."""
+"""Deletes old data. Age counts from arrival, so that last year's logs do not vanish as soon as they are loaded."""
 
 import orjson
 from sqlalchemy import Connection
@@ -13,7 +13,7 @@ from .states import update_source
 from .writer import day_of
 
 DELETED_AT_ONCE = 500
-"""Rows or pages in one transaction, so that it needs little free disk and ingest can go on in between."""
+"""Each transaction frees this many rows or pages, so that it needs little disk and ingest can go on in between."""
 _EXPIRED = {
     "segments": f"day < :events AND (day < :hours OR step = {MINUTE})",
     "rejections": "day < :events",
@@ -22,7 +22,7 @@ _EXPIRED = {
 
 
 def expire(db: Database, retention: Retention, now: float) -> None:
-    """One read when nothing has expired."""
+    """Deletes whatever is past its retention. When nothing is, this costs one read."""
     first_days = {
         "events": day_of(now - retention.events),
         "hours": day_of(now - max(retention.rollups, retention.events)),
@@ -49,18 +49,18 @@ def expire(db: Database, retention: Retention, now: float) -> None:
 
 
 def _give_back_space(db: Database) -> bool:
-    """A day's worth of free pages is soon filled again. Much more, as after `retention` was cut, shrinks the file."""
+    """Shrinks a SQLite file a little if over a quarter of it is free, and says whether it did."""
     with db.write(EVENTS_LOCK) as connection:
         free, pages = (run(connection, f"PRAGMA {count}").scalar_one() for count in ("freelist_count", "page_count"))
         if free * 4 <= pages:
             return False
         for _ in range(min(free, DELETED_AT_ONCE)):
-            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()  # Python runs one step of it at a time
+            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()  # sqlite3 frees one page a call
         return run(connection, "PRAGMA freelist_count").scalar_one() < free
 
 
 def _forget(connection: Connection, first_day: int) -> None:
-    """Narrows each source's extent and columns to what is left."""
+    """Updates each source's time range and list of columns, so that they describe only the data that is left."""
     earliest = (
         "SELECT min(first_at) FROM (SELECT first_at FROM chunks WHERE source = :source UNION ALL"
         " SELECT first_at FROM segments JOIN rollups ON rollups.id = segments.rollup"

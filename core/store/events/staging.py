@@ -1,4 +1,4 @@
-"""Deliveries that are stored but not yet sealed. Each is one small row, so that an append costs little."""
+"""A new delivery is staged as one small row, so that an append is quick. Sealing later moves it into chunks."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ _ROW_WEIGHT = 48
 class Delivery:
     size: int
     columns: dict[str, Any]
-    """Plain lists by column name. Those that are lines are None here, and come from `lines`."""
+    """Each column as a plain list. Texts and details are None here, and `lines` reads them on demand."""
     lines: Callable[[], dict[str, Any]]
     first_serial: int = 0
 
@@ -46,7 +46,7 @@ class Delivery:
 
 
 def delivery_of(batch: Batch, arrival: float | None, primary: str | None) -> Delivery:
-    """With no `arrival`, the events count as having come on time."""
+    """Turns a batch into columns. With no `arrival`, as for a pulled source, its events never count as late."""
     times = to_micros(batch.times).tolist()
     lines = {TEXT: batch.texts, **{DETAIL + name: values for name, values in batch.details.items()}}
     columns = {
@@ -81,7 +81,7 @@ def staged(connection: Connection, source: str) -> list[Delivery]:
 
 
 def table_of(deliveries: Sequence[Delivery]) -> Table:
-    """In order of time."""
+    """Joins deliveries into one table, sorted by time."""
 
     def load(name: str) -> Any:
         if name == SERIAL:

@@ -11,7 +11,7 @@ from ..database import Database
 from ..sql import EVENTS_LOCK, insert, run
 
 KEPT_REJECTIONS = 1_000
-"""The newest, for each source."""
+"""Each source keeps this many of its newest rejected lines."""
 KEPT_CHARACTERS = 2_000
 
 
@@ -47,7 +47,7 @@ class SourceStates:
             update_source(connection, source, error=_kept(error), error_since=now if since is None else since)
 
     def rejections(self, source: str, limit: int) -> list[Rejection]:
-        """The newest `limit`, oldest first."""
+        """Returns the newest `limit` rejected lines, oldest first."""
         sql = "SELECT line, reason, text FROM rejections WHERE source = :source ORDER BY id DESC LIMIT :limit"
         with self._db.read() as connection:
             rows = run(connection, sql, source=source, limit=min(max(limit, 0), KEPT_REJECTIONS)).all()
@@ -55,7 +55,7 @@ class SourceStates:
 
 
 def source_row(connection: Connection, source: str) -> Any:
-    """The row, made if missing, with the last serial number of any source as `mark`."""
+    """Returns the source's row, creating it if need be. Its `mark` is the last serial number of any source."""
     sql = "SELECT *, (SELECT max(last_serial) FROM sources) AS mark FROM sources WHERE source = :source"
     if row := run(connection, sql, source=source).first():
         return row

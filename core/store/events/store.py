@@ -32,7 +32,7 @@ from .staging import delivery_of
 from .states import SourceStates, keep_rejections, source_row, update_source
 
 LATELY = 2 * HOUR
-"""How long a late arrival is remembered."""
+"""`lags` looks this far back for events that arrived late."""
 
 
 class EventStore:
@@ -55,7 +55,8 @@ class EventStore:
         cursor: CursorMove | None = None,
         primary: str | None = None,
     ) -> Appended:
-        """One durable transaction. `primary` names the entity for a source that is not in the catalog."""
+        """Stores a batch in one durable transaction. `primary` is the entity's label if the catalog lacks the
+        source."""
         delivery = delivery_of(batch, None if cursor else now, primary)
         ids, day = digests(f"id/{source}", batch.ids or ()), writer.day_of(now)
         with self._db.write(EVENTS_LOCK) as connection:
@@ -80,16 +81,16 @@ class EventStore:
             return bool(recorded(connection, delivery_digest(source, delivery_key)))
 
     def maintain(self, now: float) -> None:
-        """Seals, builds missing rollups and expires old data. Cheap when idle, and safe in several processes."""
+        """Seals deliveries, builds missing rollups and expires old data. Several processes may call it at once."""
         upkeep.maintain(self._db, self._wanted, self._retention, now)
 
     def counts(self, selection: Selection, by: str, start: float, end: float) -> dict[str, int]:
-        """Events for each value of `by`, which may be `source`. Those without it are left out."""
+        """Counts the events for each value of `by`, which may be `source`. Events without that field are left out."""
         found: Counter[str] = Counter()
         spans = spans_between(to_micros((start, end)))
         with self._snapshot() as snapshot:
             for view in self._views(snapshot, selection):
-                if view.rollup is None:  # any key will do for counting
+                if view.rollup is None:  # counts do not depend on the key, so try the source's own rollup
                     view = SourceView(snapshot, view.source, self._primaries.get(view.source), selection.filters)
                 found.update(count_values(view, by, spans))
         return dict(found)
@@ -97,7 +98,7 @@ class EventStore:
     def grid(
         self, selection: Selection, edges: Sequence[float], kinds: Iterable[Kind] = KINDS, keep: Keep | None = None
     ) -> Grid:
-        """Buckets [edges[i], edges[i + 1]). Whole hours are the cheapest, then whole minutes."""
+        """Returns every series in the buckets [edges[i], edges[i + 1]). Whole hours are quickest, then minutes."""
         spans, kinds = spans_between(to_micros(edges)), tuple(kinds)
         with self._snapshot() as snapshot:
             views = self._views(snapshot, selection)
@@ -105,7 +106,7 @@ class EventStore:
         return assemble(families, max(len(edges) - 1, 0))
 
     def scan(self, selection: Selection, start: float, end: float, *, newest_first: bool = False) -> Iterator[Frame]:
-        """Frames by their first event, or by their last with `newest_first`. They may overlap in time."""
+        """Yields frames sorted by their first event, or by their last with `newest_first`. Frames may overlap."""
         first, last = to_micros((start, end)).tolist()
         with self._snapshot() as snapshot:
             pieces: list[tuple[int, SourceView, Any]] = []
@@ -122,14 +123,16 @@ class EventStore:
                     yield frame
 
     def skim(self, selection: Selection, start: float, end: float, each: int, keep: Keep) -> Skim | None:
-        """Where to scan a busy window for the newest `each` events of every template, and of every label value
-        that `keep` wants. None when the whole window should be scanned."""
+        """Finds the parts of a busy window that are worth reading, or returns None if all of it should be read.
+
+        They hold the newest `each` events of every template, and of every label value that `keep` wants.
+        """
         first, last = to_micros((start, end)).tolist()
         with self._snapshot() as snapshot:
             return skim(self._views(snapshot, selection), first, last, each, keep) if first < last else None
 
     def get(self, ids: Iterable[str]) -> list[Event]:
-        """In the order asked, without those that are unknown or have expired."""
+        """Returns the events in the order asked, leaving out those that are unknown or have expired."""
         serials = list(dict.fromkeys(int(name[2:]) for name in ids if EVENT_ID.fullmatch(name)))
         found: dict[int, Event] = {}
         with self._snapshot() as snapshot:
@@ -139,7 +142,7 @@ class EventStore:
         return [found[serial] for serial in serials if serial in found]
 
     def has_value(self, label: str, value: str) -> bool:
-        """Whether any kept event carries it."""
+        """Says whether any stored event has this value for this label."""
         selection = Selection((*self._primaries, FINDINGS), (Filter(field=label, value=value),))
         return any(self.scan(selection, -math.inf, math.inf, newest_first=True))
 
@@ -149,18 +152,18 @@ class EventStore:
         return sorted(name.removeprefix(LABEL) for name in names if name.startswith(LABEL))
 
     def extent(self, sources: Iterable[str]) -> tuple[float, float] | None:
-        """The times of the first and the last event."""
+        """Returns the times of the first and the last event, or None if there are no events."""
         with self._snapshot() as snapshot:
             states = [state for name in sources if (state := snapshot.states.get(name)) and state.first_at is not None]
         return (min(state.first_at for state in states), max(state.last_at for state in states)) if states else None
 
     def mark(self) -> int:
-        """Grows with every event stored."""
+        """Returns the serial number of the event stored last. Pass it to `minutes_changed` to learn what is new."""
         with self._snapshot() as snapshot:
             return max((state.last_serial for state in snapshot.states.values()), default=0)
 
     def minutes_changed(self, sources: Iterable[str], after_mark: int) -> dict[str, list[float]]:
-        """For each source with events since the mark, the start of every minute that they fall in."""
+        """Returns, for each source with events stored after the mark, the start of every minute that they fall in."""
         minutes: dict[str, set[int]] = {}
         with self._snapshot() as snapshot:
             newer = {name for name, state in snapshot.states.items() if state.last_serial > after_mark}
@@ -171,7 +174,7 @@ class EventStore:
         return {source: [float(minute * MINUTE) for minute in sorted(found)] for source, found in minutes.items()}
 
     def lags(self, selection: Selection, now: float) -> dict[Entity, float]:
-        """How late each entity's events have lately been posted, where that is between a minute and an hour."""
+        """Returns each entity's longest recent delay in posting events, if that is between a minute and an hour."""
         edges = np.arange((now - LATELY) // MINUTE, now // MINUTE + 2) * MINUTE
         spans = spans_between(to_micros(edges.tolist()))
         with self._snapshot() as snapshot:

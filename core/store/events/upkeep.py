@@ -13,12 +13,12 @@ from .retention import expire
 from .writer import day_of, seal
 
 TIDY_WEIGHT = 1024
-"""Less than this is quicker to read where it is staged than to seal."""
+"""A tick seals a source's staged deliveries from this weight on. Less is quicker to read than to seal."""
 
 
 def maintain(db: Database, wanted: Collection[tuple[str, str]], retention: Retention, now: float) -> None:
-    """Takes no lock when there is nothing to do."""
-    expire(db, retention, now)  # first, since on a full disk the rest would fail
+    """Brings the store up to date, and takes no lock when there is nothing to do."""
+    expire(db, retention, now)  # this frees space, without which the rest fails on a full disk
     today = day_of(now)
     with db.read() as connection:
         rollups, untidy = all_rollups(connection), _untidy(connection, today)
@@ -27,12 +27,13 @@ def maintain(db: Database, wanted: Collection[tuple[str, str]], retention: Reten
             rollups = register(connection, wanted, today)
             for state in _untidy(connection, today):
                 seal(connection, state.source, day_of(state.last_arrival), wanted)
-        expire(db, retention, now)  # what was staged may be old
+        expire(db, retention, now)  # the deliveries just sealed may already be past their retention
     for name in wanted:
         if rollups[name].built_to < rollups[name].backlog_to:
             build(db, name)
 
 
 def _untidy(connection: Connection, today: int) -> list[Any]:
+    """Returns the sources that are due for sealing: those with much staged, or with deliveries from before today."""
     states = run(connection, "SELECT source, staged_weight, last_arrival FROM sources WHERE staged_weight > 0")
     return [state for state in states if state.staged_weight >= TIDY_WEIGHT or day_of(state.last_arrival) < today]

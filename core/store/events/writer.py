@@ -16,9 +16,9 @@ from .staging import Delivery, stage, staged, table_of
 from .states import update_source
 
 SEAL_WEIGHT = 16_384
-"""Every query reads all that is staged, and every seal rewrites a little of the rollups. This balances the two."""
+"""A source is sealed at this staged weight. More would slow each query, and less would rewrite rollups too often."""
 MOST_LABELS = 256
-"""Names in one source. Those that the catalog declares are always kept."""
+"""A source may have this many label names. Those that the catalog declares are always kept."""
 
 
 def day_of(moment: float) -> int:
@@ -28,10 +28,10 @@ def day_of(moment: float) -> int:
 def store(
     connection: Connection, state: Any, delivery: Delivery, now: float, wanted: Collection[tuple[str, str]]
 ) -> None:
-    """`state` is the source's row, and `wanted` the rollups that the catalog needs."""
+    """Stages or seals a delivery. `state` is the source's row, and `wanted` names the catalog's rollups."""
     source, day, weight = state.source, day_of(now), state.staged_weight
     columns: dict[str, int] = orjson.loads(state.columns)
-    if weight and day_of(state.last_arrival) != day:  # days are never mixed, so that each expires whole
+    if weight and day_of(state.last_arrival) != day:  # a chunk holds one day's arrivals, to expire together
         seal(connection, source, day_of(state.last_arrival), wanted)
         weight = 0
     delivery.first_serial = state.mark + 1
@@ -56,7 +56,7 @@ def store(
 
 
 def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]) -> None:
-    """Every name costs a column for each event sealed with it, so names that senders make up must end somewhere."""
+    """Drops new label names past the limit, since each name adds a column for every event that is sealed with it."""
     known: dict[str, int] = orjson.loads(state.columns)
     new = [name for name in delivery.columns if name not in known and name.startswith(LABEL) and name not in declared]
     for name in new[max(MOST_LABELS - sum(name.startswith(LABEL) for name in known), 0) :]:
@@ -64,7 +64,7 @@ def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]
 
 
 def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple[str, str]], *more: Delivery) -> None:
-    """Moves what is staged, and `more`, into chunks and every rollup of the source."""
+    """Moves the source's staged deliveries, and those in `more`, into chunks and into each of its rollups."""
     if not (deliveries := [*staged(connection, source), *more]):
         return
     table = table_of(deliveries)

@@ -1,4 +1,4 @@
-"""Exact counts by one field, from the cheapest place that has them."""
+"""Counts events by one field exactly: from rollups if they hold that field, and otherwise from raw events."""
 
 from collections import Counter
 from collections.abc import Iterator

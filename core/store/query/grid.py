@@ -1,4 +1,4 @@
-"""Series by bucket, as the signals read them."""
+"""Builds the grid that detectors read, with a row for each series and a column for each bucket of time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from ..rollups.crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_enti
 __all__ = ["CROWDED", "Grid"]
 
 LENIENCE = 3
-"""A grid may span days, so it holds this many times the values of a segment before it folds them."""
+"""A grid may span days, so it allows this many times more distinct values than a segment before folding rare ones."""
 Keep = Callable[[str, str, str], bool]
 """Given a series' kind, name and value, says whether it is wanted."""
 
@@ -26,17 +26,17 @@ Keep = Callable[[str, str, str], bool]
 @dataclass(frozen=True, slots=True)
 class Grid:
     series: list[Series]
-    """Those with any event in the buckets. Measurements come first."""
+    """The series that have any event in the buckets. Measurements come first."""
     count: NDArray[np.int32]
-    """[series, bucket]"""
+    """The number of events, indexed by [series, bucket]."""
     total: Floats
-    """[series, bucket], with rows for the measurements only, as have `low` and `high`, which are NaN where empty."""
+    """The sum in each [series, bucket]. This, `low` and `high` cover only measurements. Those two are NaN if empty."""
     low: Floats
     high: Floats
 
 
 class Family:
-    """The cells of one source and kind, gathered in few bytes until it is known how many series there are."""
+    """The series of one source and kind. It holds their cells compactly until the grid's size is known."""
 
     def __init__(self, source: str, kind: Kind, parts: Iterable[Cells], keep: Keep | None = None) -> None:
         self.is_measured = kind in ("number", "lag")
@@ -64,6 +64,7 @@ class Family:
                 add_values(values, places, part.values)
 
     def _renumbered(self, parts: Iterable[Cells]) -> Iterator[Cells]:
+        """Gives all parts one numbering of entities and facets, in the narrowest types that fit."""
         known, entities = None, np.empty(0, np.int32)
         for part in parts:
             if part.entities is not known:
@@ -76,7 +77,7 @@ class Family:
             )
 
     def _is_flood(self, names: list[str]) -> bool:
-        """Mostly new names, when there are too many already. Most would be folded in the end, at far more cost."""
+        """Says whether a part brings mostly new entities when there are too many. Folding those early is quicker."""
         if len(self._entities) <= MOST_ENTITIES or len(names) < 1000:
             return False
         sample = names[:: len(names) // 50]
@@ -101,7 +102,7 @@ class Family:
         return _distinct(found)
 
     def _pairs(self, kind: Kind) -> Cells:
-        """One cell for each key, with crowds folded."""
+        """Returns one cell for each (entity, facet), with rare ones folded together where there are too many."""
         entity, facet = np.divmod(self._keys, len(self._facets))
         totals, most = np.zeros(len(self._keys), np.int64), LENIENCE * MOST_VALUES[kind]
         if len(self._entities) > MOST_ENTITIES or len(self._facets) > most:
@@ -139,7 +140,7 @@ def kept_cells(parts: Iterable[Cells], kind: Kind, keep: Keep | None) -> Iterato
 
 
 def _name_rows(source: str, kind: Kind, pairs: Cells) -> tuple[Ints, list[Series]]:
-    """Each pair's row, and the rows' series, in an order that does not depend on how the events were stored."""
+    """Returns each pair's row and each row's series, in an order that does not depend on how events were stored."""
     whole = f"{WHOLE_SOURCE}={source}"
     if CROWDED in pairs.entities:
         index: dict[str, int] = {}

@@ -21,7 +21,7 @@ class Selection:
     sources: tuple[str, ...]
     filters: tuple[Filter, ...] = ()
     key_field: str | None = None
-    """The label that names the entity. Default: each source's primary label."""
+    """The label that names the entity. By default it is each source's primary label."""
 
 
 def selection_of(trigger: Trigger) -> Selection:
@@ -33,7 +33,7 @@ def wanted_values(rule: Filter) -> tuple[str, ...]:
 
 
 def as_number(text: str) -> float:
-    """NaN, which no comparison holds for, when it is not a number."""
+    """Reads text as a number. Any other text gives NaN, for which every comparison is false."""
     try:
         return float(text.removesuffix("%"))
     except ValueError:
@@ -41,7 +41,7 @@ def as_number(text: str) -> float:
 
 
 def passing(rule: Filter, values: Sequence[str | None]) -> list[bool]:
-    """Whether each value passes. None, an event without the field, passes only `neq`."""
+    """Says whether each value passes the filter. None stands for an event without the field, and passes only `neq`."""
     wanted = wanted_values(rule)
     if rule.op == "contains":
         needle = wanted[0].lower()

@@ -15,20 +15,20 @@ from .snapshot import SourceView
 from .spans import Spans, spans_between
 
 WORTH_SKIMMING = 32
-"""Chunks in the window. Fewer are quicker to read than to plan for."""
+"""A window with fewer chunks than this is quicker to read whole."""
 _MOST_BUCKETS = 240
 
 
 @dataclass(frozen=True, slots=True)
 class Skim:
     stretches: list[tuple[float, float]]
-    """[start, end), newest first."""
+    """The parts of the window to read, each as [start, end), newest first."""
     templates: Counter[tuple[str, str]]
-    """Events in the whole window, by source and template."""
+    """The number of events in the whole window, by source and template."""
 
 
 def skim(views: Sequence[SourceView], start: int, end: int, each: int, keep: Keep) -> Skim | None:
-    """None where rollups cannot tell, or would save nothing."""
+    """Returns None where the rollups cannot tell which parts to read, or where that would save no time."""
     busy = [(view, extent) for view in views if (extent := view.chunk_extent(start, end))]
     if sum(chunks for _, (chunks, _, _) in busy) < WORTH_SKIMMING or any(view.rollup is None for view, _ in busy):
         return None
@@ -48,7 +48,7 @@ def skim(views: Sequence[SourceView], start: int, end: int, each: int, keep: Kee
 
 
 def _edges(start: int, end: int, first: int, last: int) -> Ints:
-    """From `start` to `end`, with whole minutes or hours in between where the events are."""
+    """Cuts [start, end) into buckets, at whole minutes or hours between the `first` and the `last` event."""
     first, last = max(first, start), min(last, end - 1)
     step = MINUTE * MICROS
     if last - first > _MOST_BUCKETS * step:

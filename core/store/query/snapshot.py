@@ -26,11 +26,11 @@ from .selection import passing
 from .spans import Spans
 
 WORTH_SUMMING = 20_000
-"""Cells from raw events are summed at once when there are this many, so that a long scan stays small."""
+"""Cells made from raw events are summed as soon as there are this many, so that a long scan needs little memory."""
 
 
 class Caches:
-    """What one store has decoded before, by keys that change when the data does."""
+    """Keeps decoded data between queries. Its keys change whenever the data does, so it is never stale."""
 
     def __init__(self) -> None:
         self.segments = SegmentCache()
@@ -52,7 +52,7 @@ class Snapshot:
         return orjson.loads(self.states[source].columns) if source in self.states else ()
 
     def tail(self, source: str) -> Table | None:
-        """The events that are in no chunk and no rollup yet."""
+        """Returns the source's staged events, which are in no chunk and no rollup yet."""
         state = self.states.get(source)
         if state is None or not state.staged_weight:
             return None
@@ -63,7 +63,7 @@ class Snapshot:
         return table
 
     def numbered(self, sources: Collection[str], ranges: Sequence[tuple[int, int]]) -> Iterator[tuple[str, Table]]:
-        """The chunks and tails, with their sources, that may hold serial numbers in these inclusive ranges."""
+        """Yields (source, table) for each chunk or tail that may hold serial numbers in these inclusive ranges."""
         rows = (row for first, last in ranges for row in self.chunks.numbered(first, last))
         chunks = {row.id: row.source for row in rows if row.source in sources}
         yield from zip(chunks.values(), self.chunks.tables(list(chunks)), strict=True)
@@ -87,7 +87,7 @@ class SourceView:
                 self.is_empty = True
 
     def varies(self, field: str) -> bool:
-        """Whether any event has had it."""
+        """Says whether any event of the source has this field. If none has, a filter treats them all alike."""
         return field == TEXT or any(prefix + field in self.columns for prefix in (LABEL, NUMBER, DETAIL))
 
     def frame(self, table: Table) -> Frame:
@@ -95,7 +95,7 @@ class SourceView:
 
     @cached_property
     def rollup(self) -> int | None:
-        """The id of a finished rollup of these events."""
+        """The id of a fully built rollup of these events, or None if there is none."""
         for filters in (self._defining, self.filters) if self.key else ():
             row = self._snapshot.rollups.get((self.source, definition_for(str(self.key), filters)))
             if row and row.built_to >= row.backlog_to:
@@ -103,7 +103,7 @@ class SourceView:
         return None
 
     def cells(self, kind: Kind, spans: Spans, *, only: str | None = None, exact: Sequence[str] = ()) -> Iterator[Cells]:
-        """Cells whose buckets are the spans' columns. Where a name in `exact` was crowded, raw events answer."""
+        """Yields cells in the spans' buckets. If a rollup has folded a name in `exact`, raw events answer instead."""
         if not len(spans) or (kind == "number" and not any(name.startswith(NUMBER) for name in self.columns)):
             return
         hours, rest = spans.split(HOUR)
@@ -123,12 +123,12 @@ class SourceView:
         yield from self._raw_cells(kind, spans, self._tail(), only)
 
     def chunk_extent(self, start: int, end: int) -> tuple[int, int, int] | None:
-        """How many chunks may hold events in [start, end), and their first and last time."""
+        """Returns how many chunks may hold events in [start, end), and their first and last time."""
         rows = self._snapshot.chunks.spans(self.source, start, end)
         return (len(rows), min(row[1] for row in rows), max(row[2] for row in rows)) if rows else None
 
     def lag_cells(self, arrivals: Spans) -> Iterator[Cells]:
-        """Lateness of the events that arrived in these whole minutes."""
+        """Yields how late the events were that arrived in these whole minutes."""
         yield from self._rolled_cells(MINUTE, arrivals, self._segments("lag", MINUTE, arrivals))
         for table in self._tail():
             frame = self.frame(table.take(np.argsort(table[ARRIVAL])))
@@ -172,7 +172,7 @@ class SourceView:
             part = table if len(columns) == table.size else table.take(np.flatnonzero(inside))
             return Table(part.size, [*part.names, "column"], lambda name: columns if name == "column" else part[name])
 
-        # Filtering chunk by chunk first spares the other columns of those where nothing passes.
+        # Each chunk is filtered before they are joined, so one in which nothing passes is not decoded any further.
         passed = (self.frame(located(table)).table for table in tables)
         for table in regrouped(part for part in passed if part.size):
             if cells := cells_of(Frame(self.source, table, self.key), kind, table["column"], only):

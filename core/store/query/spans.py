@@ -1,4 +1,4 @@
-"""Splits a query's buckets into whole hours, whole minutes and the scraps that only raw events can answer."""
+"""Splits a query's buckets into whole hours, whole minutes, and the odd seconds that only raw events can answer."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from ..events.columns import MICROS, Ints, Mask
 
 @dataclass(frozen=True, slots=True)
 class Spans:
-    """Stretches [start, end) in microseconds, in order and apart, each a part of the query's bucket `column`."""
+    """Sorted, separate stretches [start, end) in microseconds. `column` is the query's bucket that each belongs to."""
 
     start: Ints
     end: Ints
@@ -23,7 +23,7 @@ class Spans:
         return int(self.start[0]), int(self.end[-1])
 
     def split(self, step: int) -> tuple["Spans", "Spans"]:
-        """The whole steps within each stretch, and what is left at its ends."""
+        """Returns the part of each stretch that is whole steps, such as hours, and the parts left over at its ends."""
         micros = step * MICROS
         first = np.minimum(-(-self.start // micros) * micros, self.end)
         last = np.maximum(self.end // micros * micros, first)
@@ -31,12 +31,12 @@ class Spans:
         return _not_empty(first, last, self.column), _not_empty(starts, ends, np.repeat(self.column, 2))
 
     def touch(self, first: int, last: int) -> bool:
-        """Whether any moment from `first` to `last` lies in a stretch."""
+        """Says whether any moment from `first` to `last` lies in a stretch."""
         place = self.end.searchsorted(first, "right")
         return bool(place < len(self) and self.start[place] <= last)
 
     def locate(self, times: Ints) -> tuple[Mask, Ints]:
-        """Of times in order: a mask of those that lie in a stretch, and their columns."""
+        """Given sorted times, returns a mask of those that lie in a stretch, and the column of each of those."""
         bounds = times.searchsorted(np.column_stack((self.start, self.end)).ravel())
         lengths = np.diff(bounds, prepend=0, append=len(times))
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths), np.repeat(self.column, lengths[1::2])

@@ -1,4 +1,8 @@
-"""What a rollup is made of: counts by (bucket, entity, facet), where a facet is a name and one of its values."""
+"""A rollup is made of cells, each of which counts the events of one time bucket, one entity and one facet.
+
+A facet is a name with one of its values, such as ("status", "500"). So one cell might say that at 10:20
+`service=checkout` had 7 events with status 500.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +17,14 @@ Kind = Literal["number", "events", "label", "template", "lag"]
 Facet = tuple[str, str]
 N = TypeVar("N", str, Facet)
 KINDS: tuple[Kind, ...] = ("number", "events", "label", "template")
-"""What a grid can hold. `lag` is lateness, by the minute of arrival."""
+"""The kinds that a grid can hold. The other kind, `lag`, records how late events were, by their minute of arrival."""
 ON_TIME_S = 60
 
 
 @dataclass(frozen=True, slots=True)
 class Cells:
+    """Many cells, as parallel arrays. `entity` and `facet` hold places in the lists `entities` and `facets`."""
+
     entities: list[str]
     facets: list[Facet]
     bucket: Ints
@@ -26,7 +32,7 @@ class Cells:
     facet: Ints
     count: Ints
     values: Floats | None
-    """For measurements, three rows: total, lowest and highest."""
+    """For measurements, this has three rows: each cell's total, lowest and highest value."""
 
     def __len__(self) -> int:
         return len(self.count)
@@ -37,7 +43,7 @@ class Cells:
         return Cells(self.entities, self.facets, *picked, values)
 
     def summed(self) -> "Cells":
-        """One cell for each (bucket, entity, facet), in that order."""
+        """Adds up the cells that share a bucket, entity and facet, and sorts them by those three."""
         first = self.bucket.min()
         buckets, rank = group(self.bucket - first)
         pairs, pair = group(self.entity.astype(np.int64) * len(self.facets) + self.facet)
@@ -52,7 +58,7 @@ class Cells:
         return Cells(self.entities, self.facets, buckets[rank] + first, entity[pair], facet[pair], count, values)
 
     def trimmed(self) -> "Cells":
-        """Without unused names. The rest are sorted, so that a steady fleet packs to the same bytes each time."""
+        """Drops unused names and sorts the rest, so that the same entities always pack to the same bytes."""
         entities, entity = _sorted_used(self.entities, self.entity)
         facets, facet = _sorted_used(self.facets, self.facet)
         return replace(self, entities=entities, facets=facets, entity=entity, facet=facet)
@@ -84,7 +90,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
 
 
 def cells_of(frame: Frame, kind: Kind, buckets: Ints, only: str | None = None) -> Cells | None:
-    """One cell for each event and facet that it has; None if there are none. `only` picks one label."""
+    """Makes a cell for each facet of each event, or returns None if there are none. `only` picks one label."""
     facets: list[Facet] = []
     rows: list[Ints] = []
     codes: list[Ints] = []
@@ -105,6 +111,7 @@ def cells_of(frame: Frame, kind: Kind, buckets: Ints, only: str | None = None) -
 
 
 def _families(frame: Frame, kind: Kind, only: str | None) -> list[tuple[str, Coded[str], Floats | None]]:
+    """Returns the facets of this kind as (name, each event's value, each event's measurement or None)."""
     others = [name for name in frame.label_names if name != frame.key]
     if kind == "label":
         return [(only, frame.coded(only), None)] if only else [(n, frame.table[LABEL + n], None) for n in others]
@@ -121,7 +128,7 @@ def _families(frame: Frame, kind: Kind, only: str | None) -> list[tuple[str, Cod
 
 
 def _combined(frame: Frame, labels: Sequence[str]) -> Coded[str]:
-    """Each event's values of these labels, as `a=b,c=d`."""
+    """Joins each event's values of these labels into one, such as `disk=/var,host=db-1`."""
     spelled: list[str] = [""]
     codes = np.zeros(len(frame), np.intp)
     for name in labels:

@@ -1,4 +1,8 @@
-"""Keeps rollups small when a label has a value for every event. Totals stay exact; raw events keep every value."""
+"""Keeps rollups small when a label, such as a request id, has too many values.
+
+Rare values are folded: they are counted together under the one name `CROWDED`. Totals stay exact, and raw events keep
+every value.
+"""
 
 from dataclasses import replace
 
@@ -8,15 +12,15 @@ from ..events.columns import Ints, Mask, codes_in, group
 from .cells import Cells, Kind
 
 CROWDED = "\x00crowded"
-"""Stands for all the values, or all the entities, that were folded together."""
+"""This name stands for all the values, or all the entities, that were folded together."""
 MOST_ENTITIES = 30_000
 MOST_VALUES: dict[Kind, int] = {"label": 1_000, "template": 2_000, "number": 2_000, "events": 1, "lag": 1}
-"""Distinct values of one name, beyond an allowance for each entity: a pod or a disk belongs to its host."""
+"""One name may have this many values, and a few more for each entity, since every host has its own pods or disks."""
 VALUES_PER_ENTITY = 4
 
 
 def uncrowded(cells: Cells, most_values: int) -> Cells:
-    """Cell for cell, with crowded entities and values renamed. Cells that now coincide are not yet summed."""
+    """Renames rare entities and values to `CROWDED` where there are too many. The cells are not summed again."""
     if len(cells.entities) > MOST_ENTITIES and len(group(cells.entity)[0]) > MOST_ENTITIES:
         cells = busiest_entities(cells, MOST_ENTITIES // 3)
     if len(cells.facets) <= most_values:
@@ -32,7 +36,7 @@ def uncrowded(cells: Cells, most_values: int) -> Cells:
 
 
 def busiest_entities(cells: Cells, most: int) -> Cells:
-    """Folds the others, so that a flood of one-off names does not hide the real ones."""
+    """Keeps the `most` busiest entities and folds the rest, so that one-off names do not hide the real ones."""
     busiest = np.flatnonzero(_commonest(cells.entity, cells.count, most))
     names = {CROWDED: 0}
     renamed = np.zeros(len(cells.entities), np.int32)
@@ -41,12 +45,12 @@ def busiest_entities(cells: Cells, most: int) -> Cells:
 
 
 def crowded_names(cells: Cells) -> list[str]:
-    """`CROWDED` itself is among them when entities were folded."""
+    """Returns the names whose values were folded, and `CROWDED` itself if entities were."""
     return [name for name, value in cells.facets if value == CROWDED] + [CROWDED] * (CROWDED in cells.entities)
 
 
 def _to_fold(cells: Cells, most: int) -> Mask:
-    """The rare values of the entities that have the most, so that one noisy service does not cost others theirs."""
+    """Picks the rare values of the entities that have the most values, so that other entities keep theirs."""
     pairs = group(cells.entity.astype(np.int64) * len(cells.facets) + cells.facet)[0]
     values_of = np.bincount(pairs // len(cells.facets))
     allowed = most + VALUES_PER_ENTITY * int(np.count_nonzero(values_of))
@@ -54,12 +58,12 @@ def _to_fold(cells: Cells, most: int) -> Mask:
         return np.zeros(len(cells), np.bool_)
     fewest_first = np.sort(values_of)
     too_many = fewest_first[np.searchsorted(np.cumsum(fewest_first), allowed, "right")]
-    noisy = values_of >= min(too_many, fewest_first[-1] // 4)  # when all are much alike, none is spared
+    noisy = values_of >= min(too_many, fewest_first[-1] // 4)  # if all have about as many, all are noisy
     return noisy[cells.entity] & ~_commonest(cells.facet, cells.count, allowed // 2)[cells.facet]
 
 
 def _commonest(codes: Ints, counts: Ints, most: int) -> Mask:
-    """A mask of at most `most` codes. Those that tie for the last place are all left out."""
+    """Returns a mask of the `most` commonest codes. Those that tie for the last place are all left out."""
     totals = np.bincount(codes, counts, minlength=most + 1)
     return totals > np.sort(totals)[-1 - most]
 

@@ -25,9 +25,9 @@ from .cells import KINDS, Cells, cells_of
 from .segments import Shelf, write_segments
 
 UNWANTED_DAYS = 7
-"""How long a rollup outlives the last catalog that asked for it."""
+"""A rollup is dropped when no catalog has asked for it in this many days."""
 BUILD_STEP = 200_000
-"""Serial numbers covered by one transaction of a rebuild, so that ingest can go on in between."""
+"""A new rollup is built from this many serial numbers per transaction, so that ingest can go on in between."""
 
 
 def definition_for(key: str, filters: Iterable[Filter]) -> str:
@@ -36,7 +36,7 @@ def definition_for(key: str, filters: Iterable[Filter]) -> str:
 
 
 def wanted_by(catalog: Catalog) -> set[tuple[str, str]]:
-    """(source, definition): one for each source, and one for each trigger that filters or keys it differently."""
+    """Returns a (source, definition) for each source, and for each trigger with its own filters or key."""
     primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
     plain = {(source, definition_for(primary, ())) for source, primary in primaries.items()}
     return plain | {
@@ -57,7 +57,7 @@ def is_current(rollups: dict[tuple[str, str], Any], wanted: Collection[tuple[str
 
 
 def register(connection: Connection, wanted: Collection[tuple[str, str]], day: int) -> dict[tuple[str, str], Any]:
-    """Adds wanted rollups, drops those long unwanted, and returns all. A new one has sealed events to catch up on."""
+    """Adds the wanted rollups, drops those long unwanted, and returns all. `build` adds older events to a new one."""
     rollups = all_rollups(connection)
     if is_current(rollups, wanted, day):
         return rollups
@@ -77,7 +77,7 @@ def register(connection: Connection, wanted: Collection[tuple[str, str]], day: i
 
 
 def rolled_up(rollup: Any, table: Table) -> Iterator[tuple[Shelf, Cells]]:
-    """What these events add to a rollup."""
+    """Yields the cells that these events add to a rollup, each with the shelf that it belongs on."""
     key, rules = json.loads(rollup.definition)
     filters = [Filter(field=field, op=op, value=value) for field, op, value in rules]
     frame = Frame(rollup.source, table, key).where(filters)
@@ -104,7 +104,9 @@ def build(db: Database, name: tuple[str, str]) -> None:
             step = list(_backlog(ChunkReader(db, connection), rollup, rollup.built_to + 1, last))
         with db.write(EVENTS_LOCK) as connection:
             sql = "UPDATE rollups SET built_to = :last WHERE id = :id AND built_to = :before"
-            if run(connection, sql, last=last, id=rollup.id, before=rollup.built_to).rowcount:  # or another did it
+            if run(
+                connection, sql, last=last, id=rollup.id, before=rollup.built_to
+            ).rowcount:  # 0 if another process won
                 for day, shelf, cells in step:
                     write_segments(connection, shelf, day, last, cells)
 

@@ -1,4 +1,4 @@
-"""Rollups at rest: sorted cells, a few thousand to a row. A segment never changes; merging replaces it."""
+"""Stores rollups in segments: database rows of a few thousand cells. A segment is replaced, but never changed."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -20,12 +20,12 @@ from .crowding import MOST_VALUES, crowded_names, uncrowded
 
 SEGMENT_WEIGHT = 8192
 CACHED_WEIGHT = 500_000
-"""In cells: about 20 MB."""
+"""The cache holds about this many cells, which take some 20 MB."""
 _NAME_WEIGHT = 4
 
 
 class Shelf(NamedTuple):
-    """The segments of one kind and step in one rollup. Their buckets count steps since the epoch."""
+    """Names one rollup's segments of one kind and step. A step is a minute or an hour; bucket n starts at n steps."""
 
     rollup: int
     kind: Kind
@@ -33,7 +33,7 @@ class Shelf(NamedTuple):
 
 
 def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, cells: Cells) -> None:
-    """Adds summed cells. `serial` is that of one of their events, and names the run."""
+    """Stores cells that are already summed. `serial` is that of one of their events, and names their generation."""
     micros, place = shelf.step * MICROS, {**shelf._asdict(), "day": day}
     near = run(
         connection,
@@ -57,7 +57,7 @@ def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, 
 
 
 def segment_spans(connection: Connection, shelf: Shelf, start: int, end: int) -> Sequence[Any]:
-    """(id, first_at, last_at, crowded) of the segments that may hold buckets that begin in [start, end)."""
+    """Returns (id, first_at, last_at, crowded) for each segment that may have a bucket starting in [start, end)."""
     sql = (
         "SELECT id, first_at, last_at, crowded FROM segments"
         " WHERE rollup = :rollup AND kind = :kind AND step = :step AND last_at >= :start AND first_at < :end"
@@ -66,14 +66,14 @@ def segment_spans(connection: Connection, shelf: Shelf, start: int, end: int) ->
 
 
 class SegmentCache:
-    """Consecutive windows read the same segments again and again."""
+    """Keeps the segments that were decoded last, because consecutive windows read the same ones."""
 
     def __init__(self) -> None:
         self._cells: LRUCache[int, Cells] = LRUCache(CACHED_WEIGHT, getsizeof=_weight)
         self._lock = threading.Lock()
 
     def read(self, connection: Connection, ids: Sequence[int]) -> Iterator[Cells]:
-        """In any order."""
+        """Yields the cells of these segments, in any order."""
         with self._lock:
             known = {segment: self._cells[segment] for segment in ids if segment in self._cells}
         yield from known.values()
@@ -125,5 +125,5 @@ def _unpack(blob: bytes) -> Cells:
 
 @lru_cache(maxsize=4)
 def _entities(packed: bytes) -> list[str]:
-    """The same list for the same bytes, so that a reader can tell that it has met these entities before."""
+    """Returns the very same list for the same bytes, so that a reader can tell with `is` that it has seen it before."""
     return packing.unpack_json(packed)

@@ -1,4 +1,4 @@
-"""One call to a model: admitted by the meter, retried within bounds, and paid for."""
+"""Makes one call to a model: checks the budget, retries a few times, and records the cost."""
 
 import asyncio
 import random
@@ -25,9 +25,9 @@ PAUSES = (1.0, 2.0, 4.0, 8.0)
 """Seconds before each further attempt."""
 MOST_TIMEOUTS = 2
 MOST_WAIT = 120
-"""Seconds of waiting in one call, `Retry-After` included."""
+"""One call waits at most this many seconds between its attempts, including what `Retry-After` asks for."""
 SHORTER_RESULTS = (2000, 400)
-"""The lengths that tool results are cut to, in turn, when the conversation overflows."""
+"""When the conversation is too long for the model, tool results are cut to these lengths in turn."""
 CHARACTERS_PER_TOKEN = 4
 
 
@@ -55,7 +55,7 @@ async def open_model(connection: ModelConnection) -> AsyncGenerator[Model]:
 
 
 def _shorten_results(messages: list[ModelMessage]) -> bool:
-    """Never the briefing: a signal cut from it would count as reviewed without having been seen."""
+    """Cuts tool results, and says whether any got shorter. The briefing stays whole, or a signal might go unseen."""
     marker = "\n[cut to fit the context window]"
     for length in SHORTER_RESULTS:
         shortened = False
@@ -89,7 +89,7 @@ class Caller:
     async def ask(
         self, messages: list[ModelMessage], tools: list[ToolDefinition], *, retry: bool = True
     ) -> ModelResponse:
-        """Raises Refused or ModelFailure. May shorten the tool results in `messages`."""
+        """Returns the model's reply, or raises Refused or ModelFailure. It may shorten tool results in `messages`."""
         pauses = list(PAUSES if retry else ())
         attempts = timeouts = waited = 0
         while True:

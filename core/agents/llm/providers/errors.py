@@ -13,11 +13,11 @@ _OVERFLOW = re.compile(r"context[ _](?:size|length|window|limit)|maximum model l
 
 
 class ModelFailure(TriageError):
-    """Its message is a run's reason, and holds no secret."""
+    """A model call has failed for good. The message becomes the run's reason, and holds no secret."""
 
 
 def _redirect(error: Exception) -> int | None:
-    """pydantic-ai has no category for one, so it is read off the SDK's error."""
+    """Returns a redirect's status. pydantic-ai has no error for a redirect, so it is read from the SDK's error."""
     status: int = getattr(error.__cause__, "status_code", 0)
     return status if 300 <= status < 400 else None
 
@@ -47,7 +47,7 @@ def is_overflow(error: Exception) -> bool:
 
 
 def is_transient(error: Exception) -> bool:
-    """Whether the same request may well succeed later."""
+    """Says whether the same request may succeed later."""
     if isinstance(
         error, exceptions.ModelRequestRejectedError | exceptions.ModelQuotaExceededError | exceptions.UserError
     ):
@@ -61,7 +61,7 @@ def retry_after(error: Exception) -> float:
 
 
 def describe(error: Exception) -> str:
-    """Completes "model NAME ...". May quote the server, so it needs scrubbing."""
+    """Returns the rest of a sentence that starts "model NAME". It may quote the server, so it must be scrubbed."""
     if is_timeout(error):
         return "timed out"
     if status := _redirect(error):
