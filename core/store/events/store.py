@@ -55,8 +55,7 @@ class EventStore:
         cursor: CursorMove | None = None,
         primary: str | None = None,
     ) -> Appended:
-        """Stores a batch in one durable transaction. `primary` is the entity's label if the catalog lacks the
-        source."""
+        """Stores a batch in one durable transaction. `primary` names the entity of a source outside the catalog."""
         delivery = delivery_of(batch, None if cursor else now, primary)
         ids, day = digests(f"id/{source}", batch.ids or ()), writer.day_of(now)
         with self._db.write(EVENTS_LOCK) as connection:

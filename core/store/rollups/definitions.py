@@ -104,9 +104,8 @@ def build(db: Database, name: tuple[str, str]) -> None:
             step = list(_backlog(ChunkReader(db, connection), rollup, rollup.built_to + 1, last))
         with db.write(EVENTS_LOCK) as connection:
             sql = "UPDATE rollups SET built_to = :last WHERE id = :id AND built_to = :before"
-            if run(
-                connection, sql, last=last, id=rollup.id, before=rollup.built_to
-            ).rowcount:  # 0 if another process won
+            # No row matches if another process has written this step in the meantime.
+            if run(connection, sql, last=last, id=rollup.id, before=rollup.built_to).rowcount:
                 for day, shelf, cells in step:
                     write_segments(connection, shelf, day, last, cells)
 
