@@ -1,6 +1,6 @@
 """The `agents`, `providers` and `mcp_servers` sections."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -30,22 +30,22 @@ PRESET_VERDICTS: dict[str, list[tuple[str, str]]] = {
 
 class Handoff(Section):
     verdict: Text
-    """A finding with this verdict starts the target."""
+    """A finding with this verdict starts the handoff."""
     agent: Text
-    """The target."""
+    """The agent that is started."""
     cooldown: Duration = 30 * MINUTE
     """At most one handoff per entity in this time."""
 
 
 class Params(Section):
-    """Tunes the signals. Any other key is a value for the agent's prompt."""
+    """Tunes the detectors. Any other key is a value for the agent's prompt."""
 
     model_config = ConfigDict(extra="allow")
 
     min_ratio: float = Field(default=3, gt=1)
     """A count must grow this many times to be a signal."""
     min_increase: int = Field(default=50, ge=1)
-    """And by at least this many events."""
+    """It must also grow by at least this many events."""
     sensitivity: Annotated[Literal["low", "normal", "high"], AnyCase] = "normal"
     """How far from its own history an entity must be."""
     failure_values: Annotated[list[Text], OneOrMany] = []
@@ -55,9 +55,6 @@ class Params(Section):
     limits: dict[Text, float] = {}
     """The limit of a measurement that its name does not reveal, such as `{open_files: 65536}`."""
 
-    def prompt_values(self) -> dict[str, Any]:
-        return self.model_dump()
-
 
 class Agent(Section):
     name: Name
@@ -65,7 +62,7 @@ class Agent(Section):
     trigger: Text | None = None
     """The trigger that wakes it. Without one, only a handoff does."""
     enabled: bool = True
-    """Governs its trigger only: a handoff still starts it."""
+    """When false, its trigger does not wake it. A handoff still starts it."""
     preset: Annotated[Preset | None, AnyCase] = None
     """A built-in prompt."""
     prompt: str | None = None
@@ -83,13 +80,13 @@ class Agent(Section):
     verdicts: list[Verdict] = []
     """The verdicts it can give. Default: its preset's."""
     handoffs: list[Handoff] = []
-    """Whom each verdict starts."""
+    """Which agent each verdict starts."""
     max_rounds: int | None = Field(default=None, ge=1, le=MOST_ROUNDS)
     """Model calls before the final one. Default: 6, or 12 with MCP servers."""
     max_tokens: int = Field(default=2048, ge=1)
-    """Output tokens a call."""
+    """The most output tokens in one model call."""
     daily_cap: int | None = Field(default=None, ge=0)
-    """Runs that wake it in a rolling 24h. Default: 50."""
+    """The most runs in any 24 hours. Default: 50."""
     budget_usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """The most it may spend in a `budget_period`."""
     budget_period: Annotated[Literal["total", "day", "month"], AnyCase] = "total"

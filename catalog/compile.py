@@ -1,4 +1,4 @@
-"""A catalog as Prefect deployments: one for each trigger, and one for each handoff target."""
+"""Turns a catalog into Prefect deployments: one for each trigger, and one for each agent that takes handoffs."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ ENTRYPOINTS = {
     ROOT_CAUSE_FLOW: "prefect_triage.flows.root_cause.root_cause",
 }
 PUBLISH_STEP = "prefect_triage.blocks.publish.publish_catalog"
-# Prefect keeps a schedule's `active` across deploys. Two slugs tell a pause in the catalog from one made in the UI.
+# Prefect keeps a schedule's `active` across deploys, so a pause in the catalog gets a schedule of another slug.
 ACTIVE_SLUG, PAUSED_SLUG = "tick", "paused-in-catalog"
 
 Entry = dict[str, Any]
@@ -44,7 +44,7 @@ def trigger_resource(catalog: Catalog, name: str) -> str:
 
 
 def compile_deployments(catalog: Catalog, catalog_path: str) -> list[Entry]:
-    """The entries for a prefect.yaml that reaches the catalog by `catalog_path`."""
+    """Gives the `deployments` of a prefect.yaml. `catalog_path` leads from that file to the catalog."""
     for what, text in (("`work_pool`", catalog.work_pool), ("the catalog's path", catalog_path)):
         if "{{" in text:
             raise UsageError(f"{what} holds {{{{, which Prefect would read as a template: {text}")
@@ -54,12 +54,12 @@ def compile_deployments(catalog: Catalog, catalog_path: str) -> list[Entry]:
 
 
 def fingerprint(catalog: Catalog) -> str:
-    """Changes when the deployments do, and not when only prompts or labels do."""
+    """Gives a version that changes when the deployments do, and not when only prompts or labels do."""
     return hashlib.sha256(json.dumps(_entries(catalog)).encode()).hexdigest()[:12]
 
 
 def schedule_of(catalog: Catalog, trigger: Trigger) -> Entry:
-    """Fires at each multiple of the trigger's step since the epoch, in UTC."""
+    """Gives a schedule that fires at each multiple of the trigger's step since the epoch, in UTC."""
     if cron := _cron(trigger.step):
         when: Entry = {"cron": cron}
     else:
@@ -70,7 +70,7 @@ def schedule_of(catalog: Catalog, trigger: Trigger) -> Entry:
 
 
 def _cron(step: int) -> str | None:
-    """Cron restarts its count each hour and day, so it can say only steps that divide them."""
+    """Cron restarts its count each hour and day, so it can express only steps that divide them evenly."""
     if step < HOUR and HOUR % step == 0:
         return "* * * * *" if step == MINUTE else f"*/{step // MINUTE} * * * *"
     if step % HOUR == 0 and DAY % step == 0:
@@ -88,7 +88,7 @@ def _trigger_entry(catalog: Catalog, trigger: Trigger) -> Entry:
     return {
         **_entry(catalog, TRIAGE_FLOW, trigger.name, description),
         "parameters": {"project": catalog.name, "trigger": trigger.name},
-        # No concurrency limit: killed ticks would hold its slots, and only a tick can free them.
+        # There is no concurrency limit: killed ticks would hold its slots, and only a tick can free them.
         "schedules": [schedule_of(catalog, trigger)],
     }
 
@@ -104,7 +104,7 @@ def _agent_entry(catalog: Catalog, agent: Agent) -> Entry:
 def _entry(catalog: Catalog, flow: str, name: str, description: str) -> Entry:
     return {
         "name": deployment_name(catalog.name, name),
-        # `prefect deploy` fills {{ ... }} from the environment and from secret blocks.
+        # Double braces are broken up, or `prefect deploy` would fill them from the environment and secret blocks.
         "description": re.sub(r"\{(?=\{)", "{ ", " ".join(description.split())),
         "entrypoint": ENTRYPOINTS[flow],
         "work_pool": {"name": catalog.work_pool, "work_queue_name": catalog.name},

@@ -1,4 +1,4 @@
-"""Mistakes that lie between the entries of a catalog, and advice on one that has none."""
+"""Finds mistakes that involve several entries of a catalog, such as a trigger that names an unknown source."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ Problems = Iterator[tuple[Location, str]]
 
 @dataclass
 class Entries:
-    """One section: its valid entries by position, and every name in it, so a broken entry is not also unknown."""
+    """A section's valid entries by position. `names` includes broken entries, so they are not also called unknown."""
 
     valid: dict[int, Any] = field(default_factory=dict[int, Any])
     names: set[str] = field(default_factory=set[str])
@@ -45,7 +45,7 @@ def inconsistencies(catalog: Catalog, entries: dict[str, Entries]) -> Problems:
 
 
 def advice(catalog: Catalog, default_cap: int) -> Iterator[str]:
-    """What will work as written but probably not as meant."""
+    """Yields warnings about what will work as written, but probably not as it was meant."""
     targets = {agent.name for agent in catalog.handoff_targets()}
     for trigger in catalog.triggers:
         if not any(agent.trigger == trigger.name for agent in catalog.agents):
@@ -81,12 +81,9 @@ def _trigger_problems(trigger: Trigger, catalog: Catalog, source_names: set[str]
     for index, rule in enumerate(trigger.filters):
         uses.append((("filters", index, "field"), rule.field, labels | numbers | {"text"}))
     condition = trigger.condition
-    if isinstance(condition, Schedule):
-        uses += [
-            (("condition", "summary_by", i), name, labels | {ENTITY}) for i, name in enumerate(condition.summary_by)
-        ]
-    else:
-        uses += [(("condition", "group_by", i), name, labels | {ENTITY}) for i, name in enumerate(condition.group_by)]
+    key = "summary_by" if isinstance(condition, Schedule) else "group_by"
+    uses += [(("condition", key, i), name, labels | {ENTITY}) for i, name in enumerate(getattr(condition, key))]
+    if isinstance(condition, Threshold):
         if condition.field in labels and condition.aggregate != "count":
             yield ("condition", "field"), f"label {condition.field!r} needs `type: number` to be aggregated"
         else:
@@ -133,7 +130,7 @@ def _handoff_problems(agent: Agent, catalog: Catalog) -> Problems:
 
 
 def _lets_through(rule: Filter, finding: dict[str, str]) -> bool:
-    """False only where the filter is sure to drop such a finding."""
+    """Says whether a finding with these labels may pass the filter. In doubt, it may."""
     if rule.field not in finding or rule.op not in ("eq", "neq", "in"):
         return True
     wanted = {value.lower() for value in ((rule.value,) if isinstance(rule.value, str) else rule.value)}
@@ -142,7 +139,7 @@ def _lets_through(rule: Filter, finding: dict[str, str]) -> bool:
 
 def _model_problems(agent: Agent, catalog: Catalog) -> Problems:
     for key in agent.params.model_extra or () if agent.prompt is None else ():
-        if nearest(key, Params.model_fields):  # any other key is a note for the model
+        if nearest(key, Params.model_fields):  # A key that is not a misspelling is a note for the model.
             yield ("params", key), unknown("key", key, Params.model_fields)
     if problem := prompt_problem(agent):
         yield ("prompt",), problem

@@ -1,4 +1,4 @@
-"""YAML read into plain data that remembers the line of every key."""
+"""Reads YAML into plain data, and remembers the line of every key for error messages."""
 
 import re
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class Document:
         self.mistakes.append(Mistake(self.file, self.lines.get(location, 1), message))
 
     def respell(self, location: Location, key: str) -> None:
-        """The key at `location`, and all under it, can be found under this spelling too."""
+        """Records a misspelt key's lines under its right spelling too, so that mistakes beneath it keep their lines."""
         under = {old[len(location) :]: line for old, line in self.lines.items() if old[: len(location)] == location}
         self.lines |= {(*location[:-1], key, *rest): line for rest, line in under.items()}
 
@@ -47,7 +47,9 @@ def read_document(content: bytes | str, file: str) -> Document:
         root = yaml.compose(content, _LOADER)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise _fatal(file, mark.line if mark else 0, _syntax_message(error)) from None
+        said = ", ".join(filter(None, (error.context, error.problem)))
+        message = f"not valid YAML: {said}. Use plain spaces, not tabs or non-breaking ones; remove any ``` fence; "
+        raise _fatal(file, mark.line if mark else 0, message + "and quote values that hold {, >, : or ${...}") from None
     except yaml.YAMLError:
         raise _fatal(file, 0, "this is not UTF-8 text; save the catalog as UTF-8") from None
     document.data = _value(root, (), document) if root else None  # pyright: ignore[reportUnknownArgumentType]
@@ -58,16 +60,8 @@ def _fatal(file: str, zero_based_line: int, message: str) -> CatalogError:
     return CatalogError([Mistake(file, zero_based_line + 1, message)])
 
 
-def _syntax_message(error: yaml.MarkedYAMLError) -> str:
-    said = ", ".join(filter(None, (error.context, error.problem)))
-    return (
-        f"not valid YAML: {said}. Use plain spaces, not tabs or non-breaking ones; remove any ``` fence; "
-        "and quote values that hold {, >, : or ${...}"
-    )
-
-
 def _check_depth(content: bytes | str, file: str) -> None:
-    """The composer recurses, so depth is measured on the flat event stream first."""
+    """Refuses deep nesting before PyYAML builds its tree, which it does by recursion that could overflow the stack."""
     depth = 0
     event: Any
     for event in yaml.parse(content, _LOADER):  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
@@ -114,7 +108,7 @@ def _mapping(node: yaml.MappingNode, location: Location, document: Document) -> 
 
 
 def _scalar(node: yaml.Node) -> Any:
-    """Only what survives a round trip is converted, so `no`, `1.10`, `010` and `12:30` stay as typed."""
+    """Converts a value only if nothing is lost, so `no`, `1.10`, `010` and `12:30` stay text as typed."""
     text, kind = str(node.value), node.tag.rpartition(":")[2]
     if kind == "null":
         return None

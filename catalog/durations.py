@@ -16,7 +16,7 @@ _PART = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?([a-z]+) ?")
 
 
 def parse_duration(text: object) -> int:
-    """Whole seconds. A bare number other than 0 is refused, since its unit would be a guess."""
+    """Gives whole seconds. A bare number other than 0 is refused, since its unit would be a guess."""
     spelled = str(text).strip().lower()
     if spelled == "0":
         return 0
@@ -30,7 +30,7 @@ def parse_duration(text: object) -> int:
 
 
 def format_duration(seconds: int) -> str:
-    """The shortest exact spelling that `parse_duration` reads back."""
+    """Gives the shortest exact spelling that `parse_duration` reads back, such as `2h` for 7200."""
     for unit, size in (("d", DAY), ("h", HOUR), ("m", MINUTE)):
         if seconds and seconds % size == 0:
             return f"{seconds // size}{unit}"

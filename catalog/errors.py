@@ -1,13 +1,4 @@
-"""Every error that is meant for a user.
-
-TriageError              printed without a traceback; exit code 1
-├── UsageError           the command or a name in it is wrong; exit code 2
-│   └── CatalogError     every mistake in a catalog, with lines
-├── InputError           a delivery that cannot be read at all
-│   └── LimitError       input past a stated limit
-├── SourceError          a pulled source cannot be reached
-└── StoreError           the database cannot be opened or written
-"""
+"""The errors that are meant for a user. Each is printed without a traceback, and sets the exit code."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +10,8 @@ class TriageError(Exception):
 
 
 class UsageError(TriageError):
+    """The command, or a name in it, is wrong."""
+
     exit_code = 2
 
 
@@ -39,19 +32,19 @@ class CatalogError(UsageError):
 
 
 class InputError(TriageError):
-    pass
+    """A file or post cannot be read at all."""
 
 
 class LimitError(InputError):
-    pass
+    """Input is past a documented limit."""
 
 
 class SourceError(TriageError):
-    pass
+    """A pulled source cannot be read."""
 
 
 class StoreError(TriageError):
-    pass
+    """The database cannot be opened or written."""
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -19,7 +19,7 @@ from .durations import format_duration, parse_duration
 
 
 def as_text(value: object) -> str:
-    """One spelling for a label's value: 500, "500" and 500.0 are the same."""
+    """Gives a label's value one spelling, so that 500, "500" and 500.0 are the same."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) and value.is_integer():
@@ -67,7 +67,7 @@ Duration = Annotated[
     PlainSerializer(format_duration),
     WithJsonSchema({"type": "string", "examples": ["30s", "10m", "2h", "7d"]}),
 ]
-"""Seconds once loaded; `10m` in the file."""
+"""A duration is written like `10m` in the catalog, and is a number of seconds once loaded."""
 
 
 class Section(BaseModel):

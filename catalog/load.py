@@ -1,4 +1,4 @@
-"""From a file to a Catalog, or to all of its mistakes at once."""
+"""Loads a catalog file, or reports all of its mistakes at once."""
 
 import re
 from collections.abc import Mapping
@@ -38,9 +38,9 @@ def load_catalog(path: Path, connectors: Connectors) -> Catalog:
 
 
 def parse_catalog(content: bytes | str, path: Path, connectors: Connectors, *, checked: bool = False) -> Catalog:
-    """`path` names the file in messages, and gives the default name and the folder.
+    """Parses a catalog. `path` names the file in messages, and gives the default name and the folder.
 
-    A published catalog was `checked` when it was deployed, so each run spares itself the slower checks.
+    Pass `checked` for a catalog that was validated when it was deployed, to skip the slower checks in each run.
     """
     document = read_document(content, str(path))
     if not isinstance(document.data, dict):
@@ -50,7 +50,7 @@ def parse_catalog(content: bytes | str, path: Path, connectors: Connectors, *, c
     if "folder" in data:
         document.report(("folder",), unknown("key", "folder", set(Catalog.model_fields) - {"folder"}))
 
-    for key in set(data) - set(Catalog.model_fields):  # a misspelt section is still checked
+    for key in set(data) - set(Catalog.model_fields):  # A misspelt section is still checked.
         if (meant := nearest(key, SECTIONS)) and meant not in data:
             document.report((key,), unknown("key", key, [meant]))
             document.respell((key,), meant)

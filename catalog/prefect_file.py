@@ -1,5 +1,6 @@
 """Writes a project's deployments into a prefect.yaml. Every line that is the user's own stays as it is."""
 
+import json
 import os
 import re
 import sys
@@ -17,13 +18,8 @@ HEADER = "# `prefect-triage compile` writes the entries that publish a catalog, 
 _NO_STEPS: list[Entry] = [{}]  # Prefect reads `push: []` as "use the top-level steps"
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
 def write_prefect_file(catalog: Catalog, catalog_path: Path, output: Path) -> list[Entry]:
-    """Returns the project's entries."""
+    """Adds or replaces the project's deployments in the file `output`, and returns them."""
     output = output.resolve()
     relative = Path(os.path.relpath(catalog_path.parent.resolve() / catalog_path.name, output.parent)).as_posix()
     entries = compile_deployments(catalog, relative)
@@ -86,7 +82,7 @@ def _is_ours(entry: object, project: str, catalog_path: str, output: Path) -> bo
 
 
 def _splice(text: str, ours: list[bool], entries: list[Entry]) -> str:
-    """`ours` says, for each entry now in the file, whether it gives way to `entries`."""
+    """Edits the text line by line. `ours` says, for each deployment now in the file, whether `entries` replace it."""
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = (text if text.endswith("\n") or not text else text + newline).splitlines(keepends=True)
     keys = _top_level_lines(text)
@@ -106,7 +102,8 @@ def _splice(text: str, ours: list[bool], entries: list[Entry]) -> str:
     dropped = {number for span in replaced for number in span if not _is_remark(lines[number])}
     place = min(dropped, default=end)
 
-    written = yaml.dump(entries, Dumper=_Dumper, sort_keys=False, width=sys.maxsize) if entries else ""
+    unshared = json.loads(json.dumps(entries))  # YAML would write a value that entries share as an alias.
+    written = yaml.safe_dump(unshared, sort_keys=False, width=sys.maxsize) if entries else ""
     kept = ["" if number in dropped else line for number, line in enumerate(lines)]
     return "".join([*kept[:place], textwrap.indent(written, indent).replace("\n", newline), *kept[place:]])
 

@@ -7,14 +7,14 @@ from .agents import Price
 
 class Tokens(NamedTuple):
     input: int
-    """Cached tokens included."""
+    """This count includes the cached tokens."""
     output: int
     cache_read: int = 0
     cache_write: int = 0
 
 
 def cost_of(kind: str, model: str, tokens: Tokens, price: Price | None = None) -> float | None:
-    """US dollars at the catalog's `price`, or else at the vendor's list price; None when neither is known."""
+    """Gives US dollars at the catalog's `price`, or else at the vendor's list price, or None if neither is known."""
     if price is not None:
         return (tokens.input * price.input + tokens.output * price.output) / 1e6
 

@@ -1,8 +1,8 @@
-"""A whole catalog: one project."""
+"""The top level of a catalog, which describes one project."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from pydantic import Field, model_validator
 
@@ -14,13 +14,7 @@ from .references import Reference
 from .sources import WHOLE_SOURCE, Source
 from .triggers import Trigger
 
-
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-N = TypeVar("N", bound=Named)
+N = TypeVar("N", Source, Trigger, Agent, Provider, McpServer)
 
 
 def _find(kind: str, name: str, entries: Sequence[N]) -> N:
@@ -85,7 +79,7 @@ class Catalog(Section):
         return _find("MCP server", name, self.mcp_servers)
 
     def agents_on(self, trigger: Trigger) -> list[Agent]:
-        """The agents that this trigger wakes now; none when it is paused."""
+        """Lists the enabled agents that this trigger wakes. A paused trigger wakes none."""
         return [
             agent for agent in self.agents if agent.trigger == trigger.name and agent.enabled and not trigger.paused
         ]
@@ -100,7 +94,7 @@ class Catalog(Section):
         return trigger.key_field or next(filter(None, primaries), WHOLE_SOURCE)
 
     def model_of(self, agent: Agent) -> str | None:
-        """None for an agent with its own prompt and no model: the built-in analyst cannot follow a prompt."""
+        """Gives None for an agent with its own prompt and no model, since the built-in analyst follows no prompt."""
         if agent.model:
             return agent.model
         if agent.prompt is not None and self.model in (None, BUILTIN):
@@ -108,7 +102,7 @@ class Catalog(Section):
         return self.model or BUILTIN
 
     def provider_of(self, agent: Agent) -> Provider | None:
-        """The one it names, the catalog's default, or the only one declared."""
+        """Gives the provider that the agent names, or else the catalog's default, or else the only one declared."""
         if name := agent.provider or self.provider:
             return _find("provider", name, self.providers)
         return self.providers[0] if len(self.providers) == 1 else None

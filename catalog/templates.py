@@ -5,6 +5,7 @@ gigabytes. A template that could do so is rendered by a child process, which run
 """
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ MOST_CHARACTERS = 100_000
 MOST_CPU_SECONDS = 2
 MOST_SECONDS = 20
 MOST_BYTES = 512 * 2**20
+_JINJA_UNDEFINED = re.compile(r"'(\w+)' is undefined|'dict object' has no attribute '(\w+)'")
 
 # Text, values, conditions and includes take time in proportion to the template's length.
 _LINEAR = (
@@ -33,11 +35,11 @@ _LINEAR = (
 
 
 class PromptError(UsageError):
-    pass
+    """A prompt cannot be rendered."""
 
 
 def packaged(name: str) -> str:
-    """The source of a preset, or of a part that every prompt gets."""
+    """Reads the template of a preset, or of the rules that every prompt ends with."""
     return (files(__package__ or "") / "presets" / f"{name}.j2").read_text(encoding="utf-8")
 
 
@@ -59,7 +61,13 @@ def _environment(strict: bool) -> ImmutableSandboxedEnvironment:
     )
 
 
-def _problem(error: Exception) -> PromptError:
+def _problem(error: Exception, values: Mapping[str, Any]) -> PromptError:
+    if missing := _JINJA_UNDEFINED.fullmatch(str(error)):
+        name, params = missing[1] or missing[2], values.get("params", ())
+        if name in params:
+            return PromptError(f"unknown value {name!r}; did you mean 'params.{name}'?")
+        names = [*values, *(f"params.{key}" for key in params)]
+        return PromptError(unknown("value", missing[1] or f"params.{name}", names))
     if isinstance(error, TemplateSyntaxError):
         hint = "put literal braces between {% raw %} and {% endraw %}"
         return PromptError(f"line {error.lineno} is not valid Jinja: {error.message} ({hint})")
@@ -70,7 +78,7 @@ def _parse(source: str) -> nodes.Template:
     try:
         return _environment(False).parse(source)
     except (TemplateSyntaxError, RecursionError, ValueError) as error:
-        raise _problem(error) from None
+        raise _problem(error, {}) from None
 
 
 def includes_preset(source: str) -> bool:
@@ -78,7 +86,7 @@ def includes_preset(source: str) -> bool:
 
 
 def render_here(source: str, values: Mapping[str, Any], strict: bool = False) -> str:
-    """Bounds only the length, so it is for templates that are known to end."""
+    """Renders in this process and limits only the length, so it is for templates that are known to end."""
     text = ""
     try:
         for piece in _environment(strict).from_string(source).generate(values):
@@ -86,12 +94,12 @@ def render_here(source: str, values: Mapping[str, Any], strict: bool = False) ->
             if len(text) > MOST_CHARACTERS:
                 raise PromptError(f"is longer than {MOST_CHARACTERS:,} characters once rendered")
     except Exception as error:  # A template is a program: it can raise anything.
-        raise _problem(error) from None
+        raise _problem(error, values) from None
     return text.strip()
 
 
 def render(source: str, values: Mapping[str, Any], strict: bool = False) -> str:
-    """`values` are plain JSON data. With `strict`, a name that is not among them is an error instead of empty."""
+    """Renders any template safely. `values` must be JSON data. With `strict`, an unknown name is an error."""
     if all(isinstance(node, _LINEAR) for node in _parse(source).find_all(nodes.Node)):
         return render_here(source, values, strict)
     try:

@@ -12,7 +12,7 @@ from .fields import AnyCase, Duration, Name, OneOrMany, Section, Text
 from .sources import FINDINGS
 
 ENTITY = "key_value"
-"""In `group_by`: the trigger's key field, whatever it is called."""
+"""In `group_by`, this name stands for the trigger's key field, whatever that is called."""
 
 _PREDICATE = re.compile(r"\s*(>=|<=|==|!=|>|<|=)\s*(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\s*%?\s*")
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -120,7 +120,7 @@ class Trigger(Section):
     @field_validator("condition", mode="before")
     @classmethod
     def _one_kind(cls, condition: object) -> object:
-        # Choosing the kind first reports its own mistakes, not those of both kinds.
+        # The kind is chosen first, or pydantic would report the condition's mistakes once for each kind.
         if isinstance(condition, Schedule | Threshold):
             return condition
         is_threshold = isinstance(condition, dict) and any(key in condition for key in Threshold.model_fields)

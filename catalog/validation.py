@@ -1,4 +1,4 @@
-"""Validates one part of a catalog, and says in plain words and by line what pydantic found."""
+"""Validates one part of a catalog, and reports what pydantic finds in plain words and with line numbers."""
 
 import re
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from .errors import nearest, unknown
 M = TypeVar("M", bound=BaseModel)
 
 STAND_INS = {"every": "1h", "aggregate": "count", "prompt": "Look."}
-"""Valid values for keys that cannot simply be left out."""
+"""These replace a wrong value where the key is required, so that validation can go on."""
 MOST_PASSES = 4
 
 
 def validate(model: type[M], raw: object, location: Location, document: Document) -> M | None:
-    """Reports each mistake, then mends it in `raw` and tries again, so that it hides none behind it."""
+    """Reports each mistake, patches it in `raw` and validates again, because one mistake can hide others."""
     report = True
     for _ in range(MOST_PASSES):
         try:
@@ -28,7 +28,7 @@ def validate(model: type[M], raw: object, location: Location, document: Document
             details = sorted(error.errors(), key=lambda detail: -len(detail["loc"]))
         misspelt = [detail for detail in details if detail["type"] == "extra_forbidden"]
         seen: list[Location] = []
-        for detail in misspelt or details:  # a misspelt key would also be reported as missing
+        for detail in misspelt or details:  # A misspelt key would also be reported as missing.
             place = _written_part((*location, *detail["loc"]), document)
             if detail["type"] == "missing" or not any(other[: len(place)] == place for other in seen):
                 seen.append(place)
@@ -37,12 +37,12 @@ def validate(model: type[M], raw: object, location: Location, document: Document
                     document.report(place, about + _message(detail, model))
                 if detail["type"] != "missing":
                     _mend(raw, location, place, _keys_at(model, detail["loc"][:-1]) if misspelt else None, document)
-        report = report and bool(misspelt)  # what follows from a value that was taken out is not the user's mistake
+        report = report and bool(misspelt)  # Errors that follow from a removed value are not the user's.
     return None
 
 
 def _mend(raw: Any, root: Location, place: Location, keys: set[str] | None, document: Document) -> None:
-    """Respells a key to the nearest of `keys`, or with None replaces or removes its value."""
+    """Renames the misspelt key at `place` to the nearest of `keys`. Without `keys`, replaces or removes its value."""
     holder = raw
     try:
         for step in place[len(root) : -1]:
@@ -61,7 +61,7 @@ def _mend(raw: Any, root: Location, place: Location, keys: set[str] | None, docu
 
 
 def _written_part(location: Location, document: Document) -> Location:
-    """Drops the steps that pydantic adds, such as a union member's name."""
+    """Keeps the steps of an error's location that are in the file. Pydantic adds others, such as a union's member."""
     written: Location = ()
     for step in location:
         if (*written, step) in document.lines:
@@ -70,7 +70,7 @@ def _written_part(location: Location, document: Document) -> Location:
 
 
 def describe(location: Location, data: Any) -> str:
-    """`agents[rca].max_rounds: `, naming list entries where they have a name."""
+    """Writes a location as the start of a message, such as `agents[rca].max_rounds: `."""
     words = ""
     for step in location:
         try:

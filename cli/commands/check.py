@@ -34,14 +34,8 @@ def check(
     warnings = list(advice(catalog, read_settings().agent_daily_cap))
     sizes = {"source": len(catalog.sources), "trigger": len(catalog.triggers), "agent": len(catalog.agents)}
     if common.json:
-        emit(
-            {
-                "ok": True,
-                "name": catalog.name,
-                **{f"{noun}s": size for noun, size in sizes.items()},
-                "warnings": warnings,
-            }
-        )
+        counts = {f"{noun}s": size for noun, size in sizes.items()}
+        emit({"ok": True, "name": catalog.name, **counts, "warnings": warnings})
     else:
         say(f"{common.catalog} is valid: {', '.join(counted(size, noun) for noun, size in sizes.items())}.")
         for warning in warnings:
@@ -52,7 +46,7 @@ def check(
 def _try_all(catalog: Catalog, as_json: bool) -> int:
     from ..prefect_api.connection import connect
 
-    with suppress(TriageError):  # only what needs the server should fail without it, each with its own message
+    with suppress(TriageError):  # Without a server, only the probes that need one fail, each with its own message.
         connect()
     failures = 0
     for subject, probe in _probes(catalog):

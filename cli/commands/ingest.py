@@ -1,4 +1,4 @@
-"""`ingest` and `rejected`."""
+"""`ingest` loads events from files, and `rejected` shows the lines that could not be read."""
 
 import time
 from dataclasses import asdict
@@ -43,7 +43,7 @@ def ingest(
         total.accepted += receipt.accepted
         total.duplicates += receipt.duplicates
         total.rejected += receipt.rejected
-        unreadable |= receipt.rejected > 0 and not receipt.accepted + receipt.duplicates
+        unreadable |= receipt.is_unreadable
     config = connector_of(target)
     if unreadable and config.any_format and config.format is None:
         warn("If this is not JSON, give the source a `format`; `prefect-triage init --from FILE` proposes one.")
@@ -77,9 +77,7 @@ def rejected(source: str | None = None, /, *, limit: int = 50, common: Common = 
         for name, line in kept:
             emit({"source": name, **asdict(line)})
     elif kept:
-        table(
-            ("SOURCE", "LINE", "REASON: TEXT"),
-            [(name, line.line, f"{line.reason}: {line.text}") for name, line in kept],
-        )
+        rows = [(name, line.line, f"{line.reason}: {line.text}") for name, line in kept]
+        table(("SOURCE", "LINE", "REASON: TEXT"), rows)
     else:
         say("No line was rejected.")

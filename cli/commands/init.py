@@ -1,4 +1,4 @@
-"""`init`."""
+"""`init` writes a first catalog, from a connector's example or from a sample of events."""
 
 import re
 import shlex
@@ -103,7 +103,7 @@ def _from_sample(path: Path) -> str:
 
 
 def _flow(value: object) -> str:
-    """YAML on one line."""
+    """Writes a value as YAML on one line."""
     text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6)
     return text.strip()[1:-1]
 

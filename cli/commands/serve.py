@@ -1,4 +1,4 @@
-"""`serve`."""
+"""`serve` runs the ingest endpoint."""
 
 import ctypes
 import socket
@@ -56,7 +56,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8787, common: Common = COMMON)
 
 
 def _give_back_large_blocks() -> None:
-    """Left alone, glibc keeps freed blocks of up to 32 MB for each thread, so that large posts add up."""
+    """Makes glibc return large freed blocks. Otherwise each thread keeps them, and large posts add up."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 2 * MB)
         mallopt(_M_TRIM_THRESHOLD, 16 * MB)
@@ -70,6 +70,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise TriageError(f"cannot listen on {host}:{port}: {reason}; choose another --host or --port") from None
-    # Connections inherit it. Without it, each reply on a kept connection waits 40 ms for an acknowledgement.
+    # Connections inherit this option. Without it, each reply on a kept connection waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -18,9 +18,8 @@ from ...core.rules.project import Project
 from ...core.rules.records import find_run, number_in
 from ...core.store.tables.runs import FindingRecord, Incident, Run, Silence, read_session
 from ...core.text.escaping import one_line
-from ...core.text.format import clock, counted, number
+from ...core.text.format import clock, counted, number, sparkline
 from ...core.text.log_templates import gist
-from ...core.text.sparklines import sparkline
 from ..options import COMMON, Common
 from ..output import emit, paragraph, say
 from .findings import print_head

@@ -15,12 +15,12 @@ def token_path(settings: Settings) -> Path:
 
 
 def ingest_token(settings: Settings) -> str:
-    """The setting, or else one that is generated once and kept where only its owner can read it."""
+    """Gives the token from the settings, or else one generated once into a file that only its owner can read."""
     if settings.ingest_token:
         token = settings.ingest_token.get_secret_value()
     else:
         if not (path := token_path(settings)).exists():
-            # Linked into place whole, so processes that start together end up with the same one.
+            # The finished file is linked into place, so processes that start together end up with the same token.
             with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
                 print(secrets.token_urlsafe(32), file=draft, flush=True)
                 os.fsync(draft.fileno())

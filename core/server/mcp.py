@@ -21,16 +21,16 @@ MOST_CARDS = 50
 MOST_FINDINGS = 4
 
 Clock = Callable[[str | None], float]
-"""Reads a time; None is the present."""
+"""Turns a written time into epoch seconds. None means now."""
 
 _READ_ONLY = ToolAnnotations(read_only_hint=True, destructive_hint=False, open_world_hint=False)
 _At = Annotated[str | None, Field(description="The window's end, as ISO 8601. Default: now.")]
 
 
 def _evidence_tool(function: Callable[..., str], project: Project, clock: Clock) -> Callable[..., Awaitable[str]]:
-    """`function` as agents have it, and with `at`: a person often asks about the past."""
+    """Wraps one of the agents' tools and adds the argument `at`, because a person often asks about the past."""
 
-    # Async, so that calls run one at a time and not on the SDK's threads.
+    # The tool is async, so that calls run one at a time and not on the SDK's threads.
     @wraps(function)
     async def tool(at: str | None = None, **arguments: Any) -> str:
         try:

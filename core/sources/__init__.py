@@ -1,1 +1,1 @@
-"""Connectors: bytes in, events out."""
+"""Reads other systems' data and turns it into events."""

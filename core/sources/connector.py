@@ -16,10 +16,10 @@ from ..model.event import Rejection
 
 Record = dict[str, Any]
 Entry = tuple[int, Record] | Rejection
-"""A record with its line number, or a line that could not become one."""
+"""An entry is a record with its line number, or a line that could not become a record."""
 
 TIME, TEXT, ID, LABELS = "triage:time", "triage:text", "triage:id", "triage:labels"
-"""Keys by which a connector gives a record its default time, text and id, and labels beyond the declared ones."""
+"""With these keys a connector gives a record its default time, text and id, and labels beyond the declared ones."""
 FILE = "triage:file"
 
 
@@ -68,26 +68,26 @@ class Connector(SourceConfig):
         return self
 
     def unpack(self, payload: Record, memory: Record) -> Iterable[Record | Rejection]:
-        """The records in one JSON object. Raising ValueError rejects the rest of it; a Rejection, only one part."""
+        """Yields the records in one JSON object. A ValueError rejects the rest of it, and a Rejection only one part."""
         return (payload,)
 
     def is_stamped_on_arrival(self) -> bool:
-        """Its events bring no time of their own."""
+        """Says whether events bring no time of their own, and so take the time of their arrival."""
         return False
 
     def takes_signatures(self) -> bool:
-        """Whether a post may prove its sender by itself, without the ingest token."""
+        """Says whether a post may prove its sender with a signature, in place of the ingest token."""
         return False
 
     def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
         return False
 
     def content(self, body: bytes) -> bytes:
-        """A post's body, out of any envelope that its sender puts it in."""
+        """Takes a post's content out of any envelope that its sender puts it in."""
         return body
 
     def delivery_key(self, headers: Mapping[str, str], body: bytes) -> str | None:
-        """What a repeat of this post would have in common with it."""
+        """Gives a key that a repeat of this post would have too, so that the repeat is stored only once."""
         return headers.get("idempotency-key")
 
 
@@ -96,7 +96,7 @@ class Pull:
     """What one reading of a source starts from."""
 
     cursor: Any
-    """The last stored page's cursor; None the first time."""
+    """This is the cursor of the last page that was stored, or None the first time."""
     now: float
     poll: int | None
     resolve: Resolver
@@ -110,22 +110,22 @@ class Pull:
 
 @dataclass(frozen=True)
 class Page:
-    """Records and the place to go on from, which are stored together or not at all."""
+    """Some records, and the cursor from which to go on after them. Both are stored together or not at all."""
 
     records: Iterable[Record | Entry]
     cursor: Any
-    """Anything that JSON can hold."""
+    """A cursor can be anything that JSON can hold."""
 
 
 class PulledConnector(Connector):
-    """A source that each tick reads before it looks."""
+    """A source that each tick reads before it evaluates its trigger."""
 
     def pull(self, pull: Pull) -> Iterator[Page]:
-        """Everything after `pull.cursor`, oldest first. Raises SourceError when the system cannot be read."""
+        """Yields everything after `pull.cursor`, oldest first. Raises SourceError when the system cannot be read."""
         raise NotImplementedError
 
     def is_pulled(self) -> bool:
-        """False where the config names nothing to read, so that events only come by post or `ingest`."""
+        """Says whether the config names something to read. If not, events come only by post or `ingest`."""
         return True
 
 

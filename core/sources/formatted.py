@@ -1,6 +1,6 @@
 """The config of connectors that read any `format`."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 from pydantic import model_validator
 
@@ -16,11 +16,11 @@ FORMAT_LABELS: dict[str | None, tuple[Label, ...]] = {
     "logfmt": (FILE_LABEL, _LEVEL),
     "text": (FILE_LABEL, _LEVEL),
 }
-"""The first names the entity, unless the catalog declares a label of its own."""
+"""These labels come with each format. The first names the entity, unless the catalog declares a label of its own."""
 
 
 class Formatted(Connector):
-    any_format: ClassVar[bool] = True
+    any_format = True
 
     pattern: Regex | None = None
     """With `format: text`: a regular expression for an event's first line. Its named groups are the fields."""

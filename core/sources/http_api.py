@@ -5,7 +5,6 @@ httpx is imported only when a request is made, because it is slow to import and 
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...catalog.errors import SourceError
@@ -37,13 +36,6 @@ class StatusError(SourceError):
         self.body = body
 
 
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    body: bytes
-    next_link: str | None
-
-
 class HttpApi:
     """One server's API. Redirects are not followed, so credentials go to the catalog's address and nowhere else."""
 
@@ -52,21 +44,22 @@ class HttpApi:
         self._name = f"{url.scheme}://{url.netloc.decode()}"
 
     def get(self, path: str, params: Mapping[str, str | int | float] | None = None) -> Any:
-        """JSON from a path below the catalog's address."""
+        """Gets JSON from a path below the catalog's address."""
         url = self.url.copy_with(path=self.url.path.rstrip("/").removesuffix(path) + path)
         try:
-            return parse_json(self.fetch(url.copy_merge_params(params or {})).body)
+            return parse_json(self.fetch(url.copy_merge_params(params or {}))[1])
         except ValueError as error:
             raise SourceError(f"the reply of {self._name} to {path} is {error}; check `url`") from None
 
-    def fetch(self, url: "httpx.URL") -> Reply:
+    def fetch(self, url: "httpx.URL") -> tuple["httpx.Response", bytes]:
+        """Gives a successful response and its body, and tries again when the server is briefly unavailable."""
         if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
             raise SourceError(f"{self._name} points to another server, {url.host}, which is not followed")
         attempt = 1
         while True:
             response, body = self._request(url)
             if response.is_success:
-                return Reply(response.status_code, body, response.links.get("next", {}).get("url"))
+                return response, body
             asked = response.headers.get("retry-after", "")
             wait = int(asked) if asked.isdecimal() else 0.3 * attempt
             if response.status_code not in _WORTH_RETRYING or attempt == _ATTEMPTS or wait > _LONGEST_WAIT_S:

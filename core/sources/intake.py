@@ -1,26 +1,25 @@
-"""Storing a delivery: a file, a post, or a page of a pulled source."""
+"""Stores a delivery, which is a file, a post, or a page of a pulled source."""
 
 import hashlib
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+
+import orjson
 
 from ...catalog.errors import InputError
 from ...catalog.sources import Source
 from ..model.event import CursorMove, Rejection
+from ..store.events.store import EventStore
 from ..text.masking import mask_all
 from .connector import Entry, Record, connector_of
-from .cursors import decode_cursor, encode_cursor
 from .files.lines import Line, Tally, open_input, read_lines
 from .files.reloading import Reload
 from .limits import MB, QUOTED_CHARS
 from .parse.batches import build_batch
 from .parse.records import format_of, read_entries, unpacked
-
-if TYPE_CHECKING:
-    from ..store.events.store import EventStore
 
 CHUNK_EVENTS = 20_000
 CHUNK_BYTES = 4 * MB
@@ -34,23 +33,33 @@ class Receipt:
     duplicates: int = 0
     rejected: int = 0
     errors: list[str] = field(default_factory=list[str])
-    """The first few, each as `line 7: why`."""
+    """These are the first few problems, each written as `line 7: why`."""
+
+    @property
+    def is_unreadable(self) -> bool:
+        return self.rejected > 0 and not self.accepted + self.duplicates
+
+
+def encode_cursor(source: Source, cursor: Any) -> str:
+    return orjson.dumps({source.connector: cursor}).decode()
+
+
+def decode_cursor(source: Source, stored: str | None) -> Any:
+    """Gives None before the first reading, and after the catalog has given the source another connector."""
+    return orjson.loads(stored).get(source.connector) if stored else None
 
 
 class Intake:
     """Turns entries into events and stores them, keeping count."""
 
-    def __init__(self, source: Source, events: "EventStore", now: float, reload: Reload | None = None) -> None:
+    def __init__(self, source: Source, events: EventStore, now: float, reload: Reload | None = None) -> None:
         self.source, self.events, self.now, self._reload = source, events, now, reload
         self.receipt = Receipt()
 
-    def store(self, entries: Iterable[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
-        """One transaction. False when another process had moved the cursor, and then nothing is stored."""
-        entries = list(entries)
-        read = [entry for entry in entries if not isinstance(entry, Rejection)]
-        built = build_batch(connector_of(self.source), [n for n, _ in read], [record for _, record in read], self.now)
-        unread = [entry for entry in entries if isinstance(entry, Rejection)] if len(read) < len(entries) else []
-        rejections = _masked(sorted(unread + built.rejections, key=lambda entry: entry.line))
+    def store(self, entries: list[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
+        """Stores entries in one transaction. Stores nothing and gives False if another process has moved the cursor."""
+        built = build_batch(connector_of(self.source), entries, self.now)
+        rejections = _masked(sorted(built.rejections, key=lambda entry: entry.line))
         # A delivery of which nothing could be read must not count as seen: it will come again, once that is fixed.
         key = key if built.batch else None
         batch = self._reload.without_stored(built.batch, key) if self._reload else built.batch
@@ -63,9 +72,8 @@ class Intake:
         self.receipt.duplicates += appended.duplicates + len(built.batch) - len(batch)
         self.receipt.rejected += len(rejections)
         problems = sorted([(entry.line, entry.reason) for entry in rejections] + built.gaps)
-        self.receipt.errors += [
-            f"line {line}: {why}" for line, why in problems[: ERRORS_SHOWN - len(self.receipt.errors)]
-        ]
+        room = ERRORS_SHOWN - len(self.receipt.errors)
+        self.receipt.errors += [f"line {line}: {why}" for line, why in problems[:room]]
         return True
 
 
@@ -75,33 +83,29 @@ def _masked(rejections: list[Rejection]) -> list[Rejection]:
     return [Rejection(each.line, why[:300], text) for each, why, text in zip(rejections, reasons, texts, strict=True)]
 
 
-class _Fingerprint:
-    """Of the lines read so far, and so the same whatever the line ends, blank lines or compression."""
-
-    def __init__(self) -> None:
-        self.digest = hashlib.sha256()
-
-    def over(self, lines: Iterator[Line]) -> Iterator[Line]:
-        for line in lines:
-            self.digest.update(line[1] + b"\n")
-            yield line
+def _hashed(lines: Iterator[Line], update: Callable[[bytes], None]) -> Iterator[Line]:
+    """Hashes lines as they pass, so that line ends, blank lines and compression do not change a file's hash."""
+    for line in lines:
+        update(line[1] + b"\n")
+        yield line
 
 
 def load_file(
-    source: Source, path: Path, events: "EventStore", *, now: float, progress: Callable[[int], None] | None = None
+    source: Source, path: Path, events: EventStore, *, now: float, progress: Callable[[int], None] | None = None
 ) -> Receipt:
-    """A chunk is known by all the content up to its end, so a repeated or resumed load stores nothing twice."""
-    config, fingerprint, tally = connector_of(source), _Fingerprint(), Tally()
-    # The same line piped in again later is a new event, if its arrival is all the time it has.
+    """Stores a file in chunks. Each has the hash of the file up to its end as its key, so none is stored twice."""
+    config, fingerprint, tally = connector_of(source), hashlib.sha256(), Tally()
+    # A line that is piped in again is a new event if it has no time of its own.
     repeatable = str(path) == "-" and config.is_stamped_on_arrival()
     with open_input(path) as (stream, bytes_read):
 
         def key() -> str | None:
             if progress:
                 progress(bytes_read())
-            return None if repeatable else f"file:{fingerprint.digest.hexdigest()[:32]}"
+            return None if repeatable else f"file:{fingerprint.hexdigest()[:32]}"
 
-        entries = read_entries(config, format_of(config, path.name), fingerprint.over(read_lines(stream)), {}, tally)
+        lines = _hashed(read_lines(stream), fingerprint.update)
+        entries = read_entries(config, format_of(config, path.name), lines, {}, tally)
         try:
             reload = Reload(source.name, path, events, now) if path.is_file() else None
             return _deliver(Intake(source, events, now, reload), entries, key, tally)
@@ -110,7 +114,7 @@ def load_file(
 
 
 def load_body(
-    source: Source, body: bytes, events: "EventStore", *, now: float, key: str | None = None, is_csv: bool = False
+    source: Source, body: bytes, events: EventStore, *, now: float, key: str | None = None, is_csv: bool = False
 ) -> Receipt:
     config, lines, tally = connector_of(source), read_lines(io.BytesIO(body)), Tally()
     entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), lines, {}, tally)
@@ -134,7 +138,7 @@ def _deliver(intake: Intake, entries: Iterator[Entry], key: Callable[[], str | N
             raise InputError(
                 f"stopped, since none of the first {CHUNK_EVENTS:,} lines can be read; {intake.receipt.errors[0]}"
             )
-        chunk.clear()  # before the next is read
+        chunk.clear()  # This frees the chunk's memory before the next one is read.
     return intake.receipt
 
 

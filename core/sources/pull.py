@@ -1,26 +1,22 @@
-"""Reading a pulled source from its stored cursor up to now."""
+"""Reads a pulled source from its stored cursor up to now."""
 
 import time
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from ...catalog.errors import SourceError, StoreError, TriageError
 from ...catalog.references import Reference, Resolver
 from ...catalog.schema import Catalog
 from ...catalog.sources import Source
-from ..model.event import CursorMove, Rejection
+from ..model.event import CursorMove
+from ..store.events.store import EventStore
 from ..text.escaping import one_line
 from ..text.format import counted
 from ..text.masking import MASK, mask
 from .connector import Entry, Page, Pull, PulledConnector
-from .cursors import decode_cursor, encode_cursor
-from .intake import CHUNK_EVENTS, Intake
+from .intake import CHUNK_EVENTS, Intake, decode_cursor, encode_cursor
 from .parse.batches import build_batch
-from .parse.records import MISSHAPEN, describe_misshapen
-
-if TYPE_CHECKING:
-    from ..store.events.store import EventStore
+from .parse.records import describe_error
 
 PULL_BUDGET_S = 120
 """A backlog that takes longer is left to the next tick, so that the other sources are judged meanwhile."""
@@ -30,14 +26,14 @@ def is_pulled(source: Source) -> bool:
     return isinstance(source.config, PulledConnector) and source.config.is_pulled()
 
 
-def pull(source: Source, catalog: Catalog, events: "EventStore", resolve: Resolver, now: float) -> str | None:
-    """Why the source could not be read up to `now`, or None. Either way its health is recorded."""
+def pull(source: Source, catalog: Catalog, events: EventStore, resolve: Resolver, now: float) -> str | None:
+    """Reads the source up to `now` and records its health. Returns why it could not be read, or None."""
     reader = _Reader(source, catalog, resolve, now)
     try:
         _read_to_end(reader, Intake(source, events, now))
     except StoreError:
         raise
-    except Exception as error:  # whatever one connector does, the other sources go on
+    except Exception as error:  # Whatever one connector raises, the other sources go on.
         reason = reader.explain(error)
         events.states.failed(source.name, now, reason)
         return reason
@@ -46,18 +42,16 @@ def pull(source: Source, catalog: Catalog, events: "EventStore", resolve: Resolv
 
 
 def probe(source: Source, catalog: Catalog, resolve: Resolver, now: float) -> str:
-    """Reads a first page and stores nothing. Raises SourceError."""
+    """Describes the source's first page for `check --live`, and stores nothing. Raises SourceError."""
     if not is_pulled(source):
         return f"takes posts to /ingest/{source.name}"
     reader = _Reader(source, catalog, resolve, now)
     try:
         entries = [entry for page in islice(reader.pages(None), 1) for entry in islice(_entries(page), CHUNK_EVENTS)]
-        read = [entry for entry in entries if not isinstance(entry, Rejection)]
-        built = build_batch(reader.config, [line for line, _ in read], [record for _, record in read], now)
+        built = build_batch(reader.config, entries, now)
     except Exception as error:
         raise SourceError(reader.explain(error)) from None
-    rejections = [entry for entry in entries if isinstance(entry, Rejection)] + built.rejections
-    if rejections and not built.batch:
+    if (rejections := built.rejections) and not built.batch:
         raise SourceError(f"it answers, but nothing can be read: {mask(rejections[0].reason)}")
     refused = f", and rejects {len(rejections):,}: {mask(rejections[0].reason)}" if rejections else ""
     return f"answers; its first page gives {counted(len(built.batch), 'event')}{refused}"
@@ -81,11 +75,8 @@ class _Reader:
         return value
 
     def explain(self, error: Exception) -> str:
-        """A server may quote a credential back in its error, where nothing marks it as one."""
-        if isinstance(error, TriageError):
-            reason = str(error)
-        else:
-            reason = describe_misshapen(error) if isinstance(error, MISSHAPEN) else f"{type(error).__name__}: {error}"
+        """Describes an error without the credentials that were resolved, which a server may have quoted back."""
+        reason = str(error) if isinstance(error, TriageError) else describe_error(error)
         for secret in self._secrets:
             reason = reason.replace(secret, MASK)
         return one_line(mask(reason), 400)
@@ -96,7 +87,7 @@ def _entries(page: Page) -> Iterator[Entry]:
 
 
 def _read_to_end(reader: _Reader, intake: Intake) -> None:
-    """Runs may pull one source at once. The one that loses a page to another starts again from that one's cursor."""
+    """Stores page after page. If another tick stores a page of this source first, goes on from that tick's cursor."""
     deadline = time.monotonic() + PULL_BUDGET_S
     while True:
         cursor = intake.events.states.get(intake.source.name).cursor

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ...catalog.errors import SourceError
 from ...catalog.fields import Duration, Text
@@ -24,7 +24,7 @@ class Remote(PulledConnector):
     """For basic authentication."""
     password: Secret = None
     """For basic authentication."""
-    headers: Annotated[dict[str, Reference], Confidential] = Field(default={})
+    headers: Annotated[dict[str, Reference], Confidential] = {}
     """Further request headers."""
     ca_file: Text | None = None
     """The certificates to trust, in place of the usual ones."""

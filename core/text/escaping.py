@@ -2,31 +2,28 @@
 
 import re
 
-# Controls other than newline and tab, and the marks that reorder or hide what follows them.
+# This matches control characters other than newline and tab, and the marks that reorder or hide what follows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)|!$")
 # The Prefect UI looks for addresses after it has decoded escapes, so only a break in the text stops it.
 _ADDRESS = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)(?=\S)", re.IGNORECASE)
-_CHAT_MARKUP = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in (
-        ("<", "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"),
-        (">", "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"),
-        (r":(?=//)|(?<=www)\.", r"[\g<0>]"),
-        (r"\](?=[(:\[])|!(?=\[)|\{(?=[{%])", r"\g<0> "),
-        (r"@|&(?=#|\w+;)", "\\g<0>\N{ZERO WIDTH SPACE}"),
-    )
-]
+_CHAT_MARKUP = {
+    "<": "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}",
+    ">": "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}",
+    r":(?=//)|(?<=www)\.": r"[\g<0>]",
+    r"\](?=[(:\[])|!(?=\[)|\{(?=[{%])": r"\g<0> ",
+    r"@|&(?=#|\w+;)": "\\g<0>\N{ZERO WIDTH SPACE}",
+}
 
 
 def plain(text: str) -> str:
-    """Safe for a terminal: colours are dropped, and other control characters become visible."""
+    """Makes text safe for a terminal: colours are dropped, and other control characters become visible."""
     return _CONTROLS.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n"))
 
 
 def json_line(text: str) -> str:
-    """JSON that is safe for a terminal and reads the same: JSON itself escapes only the first 32 controls."""
+    """Makes JSON safe for a terminal without changing its meaning. JSON itself escapes only the first 32 controls."""
     return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -36,17 +33,17 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def markdown(text: str, width: int = 2000) -> str:
-    """One run of Markdown that renders as exactly this text, with no link, image, tag or table cell of its own."""
+    """Gives Markdown that renders as exactly this text, with no link, image, tag or table cell of its own."""
     return _ADDRESS.sub("<!---->", _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line(text, width)))
 
 
 def chat(text: str, width: int = 200) -> str:
-    """One line for a reader whose markup is unknown: Slack, Markdown, HTML or none.
+    """Gives one line that is safe in a message whose markup is unknown: Slack, Markdown, HTML or none.
 
     No escape means the same to all of them, and Apprise turns escaped Slack mentions back into live ones. So the
     characters that make a tag, mention, link or template are replaced or broken up.
     """
     line = one_line(text, width)
-    for pattern, replacement in _CHAT_MARKUP:
-        line = pattern.sub(replacement, line)
+    for pattern, replacement in _CHAT_MARKUP.items():
+        line = re.sub(pattern, replacement, line, flags=re.IGNORECASE)
     return one_line(line, width)

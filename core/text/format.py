@@ -1,6 +1,10 @@
 """Times and numbers as people read them."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from math import isfinite
+
+BARS = "▁▂▃▄▅▆▇█"
 
 
 def iso(at: float) -> str:
@@ -8,12 +12,12 @@ def iso(at: float) -> str:
 
 
 def clock(at: float) -> str:
-    """`Mar 03 10:20 UTC`."""
+    """Writes a time like `Mar 03 10:20 UTC`."""
     return datetime.fromtimestamp(at, UTC).strftime("%b %d %H:%M UTC")
 
 
 def span(seconds: float) -> str:
-    """The two largest units: `45s`, `10m`, `2h 10m`, `3d 4h`."""
+    """Writes a duration in its two largest units, like `45s`, `10m`, `2h 10m` or `3d 4h`."""
     if seconds < 59.5:
         return f"{seconds:.0f}s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -23,9 +27,23 @@ def span(seconds: float) -> str:
 
 
 def number(value: float) -> str:
-    """Three significant digits, or the whole number with separators."""
+    """Writes three significant digits, or from 100 up the whole number with separators."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """Draws one bar for each value, scaled from the lowest to the highest. A missing value is a space."""
+    known = [value for value in values if value is not None and isfinite(value)]
+    low, high = min(known, default=0.0), max(known, default=0.0)
+
+    def bar(value: float | None) -> str:
+        if value is None or not isfinite(value):
+            return " "
+        share = (value / 2 - low / 2) / ((high / 2 - low / 2) or 1)  # Halving keeps the range from overflowing.
+        return BARS[round(share * (len(BARS) - 1))]
+
+    return "".join(map(bar, values))

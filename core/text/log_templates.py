@@ -15,7 +15,7 @@ LONGEST_TEMPLATE = 200
 _LONGEST_LINE = 1000
 _LONGEST_PAYLOAD = 4000
 _LINES_AT_ONCE = 1000
-"""Blanking takes some twenty times their size in memory."""
+"""Lines are blanked this many at a time, because it takes some twenty times their size in memory."""
 _MOST_WORDS = 32
 _SHORTEST_HEX_ID = 7
 
@@ -32,7 +32,7 @@ def _byte_class(char: str) -> int:
 
 
 _CLASSES = bytes(_byte_class(chr(byte)) for byte in range(256))
-# Words with digits that say what went wrong: `status=503`, `GET /cart 404`, `S3UploadError`.
+# Some words with digits say what went wrong, and are kept: `status=503`, `GET /cart 404`, `S3UploadError`.
 _ERROR_CODE = re.compile(rb"(?:40\d|41[035]|42[29]|499|50[0-4])(?! ?ms)")
 _BEFORE_CODE = re.compile(rb"(?:(?:status|code|http|error|returned)\W{1,4}|/\S* (?:-> )?)\Z", re.IGNORECASE)
 _EXCEPTION_ENDINGS = (b"Error", b"Exception")
@@ -61,7 +61,7 @@ def templates_of(texts: Sequence[str]) -> list[str]:
 
 
 def gist(text: str) -> str:
-    """One line for a text of many: a stack trace's first line and its final exception, without the frames."""
+    """Sums up a text in one line. Of a stack trace it keeps the first line and the final exception."""
     if "\n" not in text:
         return text
     if _is_payload(text):
@@ -133,7 +133,7 @@ def _blank_value(pair: re.Match[str]) -> str:
 
 
 def _payload_outline(payload: str) -> str:
-    """The fields of a JSON object that say what happened; failing those, its keys."""
+    """Reduces a JSON object to the fields that say what happened, or to its keys if it has no such field."""
     pairs = [(key, _BLANKS.sub(_BLANK, text or bare)) for key, text, bare in _JSON_PAIR.findall(payload)]
     told = [
         key + ": " + gist(value.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"'))

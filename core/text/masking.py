@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 MASK = "[masked]"
@@ -24,27 +23,27 @@ _VALUE = r"""
       | (?P<bare>(?: \[masked\] | [^\s"'&\\,;)}\]<>\[{(] | [&,;)}\]<>\[{(](?=[\w!@\#$%^*+-])(?![\w.%-]{1,40}=) )++) )"""
 _SCHEME = r"(?:bearer|basic|token|digest|apikey|negotiate|ntlm|api-key|oauth|splunk|ssws|bot)"
 _RANDOM = r"(?=[\w+/.~-]{0,40}?(?=(?:[A-Za-z]{0,30}+\d++){2})[A-Za-z0-9]{16})[\w+/.~-]++={0,2}"
-"""Letters and digits mixed as in no word, host name or UUID. Only this is masked where a name leaves doubt."""
+"""This matches a mix of letters and digits unlike any word, host or UUID. Only this is masked after a doubtful name."""
 _NOT_A_SECRET_KEY = ("cache", "dedup", "group", "idempotency", "lock", "object", "partition", "primary", "public", "s3")
 _DOUBTFUL_NAME = rf"""
     (?: password | secret | token | api[ ]?key | jwt | sessionid
       | {"".join(f"(?<!{word})" for word in _NOT_A_SECRET_KEY)}[_-]key ) s?"""
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-"""Of a word, also where an escape stands before it."""
+"""This matches the start of a word, also after an escape such as `%20`."""
 
 
 class _Rule(NamedTuple):
     hints: tuple[str, ...]
-    """Lower-case text that any match holds. Looking for it is far cheaper than the pattern."""
+    """Every match holds one of these, in lower case. Looking for them is far cheaper than running the pattern."""
     pattern: str
     """Its last matched group is the secret."""
     after_hint: str = ""
-    """What follows a hint in any match, for hints that are common words."""
+    """This pattern follows the hint in every match. It narrows down hints that are common words."""
 
 
 _STRING_INSIDE = r"""(?x)(\\{0,3}["']) (?:(?!\1).)++ \1
     ( (?i:(?<=name")|(?<=user")|(?<=type")|(?<=id")) \s*+:\s*+ "[^"]*+" | \s*+: )?"""
-"""A key with its colon, a pair that says whose secret it is, or else a value."""
+"""This matches a quoted string. Its second group is set for a key, or a pair like `"user": "bob"`, which both stay."""
 
 
 _RULES = (
@@ -102,26 +101,12 @@ _RULES = (
         rf"{_START}(?<!-)((?:sk-(?=[\w-]{{0,200}}[A-Z\d])[\w-]{{8}}|xox[a-z]-|xapp-|glpat-)[\w-]{{10,}}+)",
     ),
     _Rule(
-        (
-            "k_live_",
-            "k_test_",
-            "whsec_",
-            "ghp_",
-            "gho_",
-            "ghu_",
-            "ghs_",
-            "ghr_",
-            "_pat_",
-            "pnu_",
-            "pnb_",
-            "hf_",
-            "npm_",
-        ),
-        rf"{_START}((?:[sr]k_live|[sr]k_test|whsec|gh[pousr]|pn[ub]|hf|npm)_[A-Za-z0-9]{{16,}}+|github_pat_\w{{20,}}+)",
+        ("k_live_", "k_test_", "whsec_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "pnu_", "pnb_", "hf_", "npm_"),
+        rf"{_START}((?:[sr]k_live|[sr]k_test|whsec|gh[pousr]|pn[ub]|hf|npm)_[A-Za-z0-9]{{16,}}+)",
     ),
     _Rule(
         ("hvs.", "ya29.", "pypi-ag", "dop_v1_", "shpat_", "glsa_", "_pat_"),
-        rf"{_START}((?:hvs\.|ya29\.|pypi-Ag|dop_v1_|shpat_|glsa_|dckr_pat_)[\w-]{{20,}}+)",
+        rf"{_START}((?:hvs\.|ya29\.|pypi-Ag|dop_v1_|shpat_|glsa_|dckr_pat_|github_pat_)[\w-]{{20,}}+)",
     ),
     _Rule(("telegram.org/bot",), r"telegram\.org/bot\d++:([\w-]++)"),
     _Rule(
@@ -147,16 +132,16 @@ _CAUSE = re.compile(r"[A-Za-z]+:? [a-zA-Z]")
 
 
 def _is_value(match: re.Match[str]) -> bool:
-    """After `name:` a sentence may go on instead: "invalid token: expired", "auth: user bob signed in"."""
+    """Tells a secret from a sentence that goes on after the name, as in "invalid token: expired"."""
     if match.lastgroup != "bare":
         return True
     value, parts = match["bare"], match.groupdict()
     if value.lower() in _NO_VALUE or _VERDICT.fullmatch(value) or (parts.get("name") == "PWD" and value[0] == "/"):
         return False
     if parts.get("mark") == "=" and parts["gap"] and "=" in value.rstrip("="):
-        return False  # an empty value, and then the next pair
+        return False  # The value is empty, and this is the next pair.
     if parts.get("name") == "pass" and (value.startswith(("http://", "https://")) or re.fullmatch(r"\d{1,3}", value)):
-        return False  # nginx's proxy_pass, or a count of tests
+        return False  # This is nginx's proxy_pass, or a count of tests.
     goes_on = parts.get("mark") == ":" and parts["gap"] and _CAUSE.match(match.string, match.start("bare"))
     if goes_on and _FAILED_TO.search(match.string, max(match.start() - 60, 0), match.start()):
         return False  # "failed to read secret: permission denied"
@@ -168,7 +153,7 @@ def _hide(match: re.Match[str]) -> str:
     if not _is_value(match):
         return match[0]
     start, end = match.span(match.lastindex or 0)
-    hidden = _compiled(_STRING_INSIDE).sub(_hide_string, match["inside"]) if match.lastgroup == "inside" else MASK
+    hidden = re.compile(_STRING_INSIDE).sub(_hide_string, match["inside"]) if match.lastgroup == "inside" else MASK
     return match.string[match.start() : start] + hidden + match.string[end : match.end()]
 
 
@@ -176,23 +161,18 @@ def _hide_string(match: re.Match[str]) -> str:
     return match[0] if match[2] else match[1] + MASK + match[1]
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
-
-
 def without_colours(text: str) -> str:
-    """Terminal colours, also as JSON spells them."""
-    return _compiled(r"(?:\x1b|\\u001b)\[[0-9;]{0,40}m").sub("", text)
+    """Removes terminal colours, also as JSON spells them."""
+    return re.compile(r"(?:\x1b|\\u001b)\[[0-9;]{0,40}m").sub("", text)
 
 
 def _lowered(text: str) -> str:
-    """For finding hints, which are ASCII. Lowering other text takes up to sixteen bytes a character."""
+    """Lowers text to look for hints, which are ASCII. Lowering other text takes up to sixteen bytes a character."""
     return text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
 
 
 def _possible_hints(text: str) -> set[str]:
-    """Noting which pairs of letters a long text holds costs as much as three searches, and saves most of the forty."""
+    """Rules out the hints that need a pair of letters which the text lacks. One pass saves most of the searches."""
     if len(text) < _LONG_TEXT:
         return _HINTS
     import numpy as np
@@ -205,9 +185,9 @@ def _possible_hints(text: str) -> set[str]:
 
 
 def mask_all(texts: Sequence[str]) -> list[str]:
-    """`mask` for many texts, at little more than the cost of reading them when none holds a secret."""
+    """Masks many texts, at little more than the cost of reading them when none holds a secret."""
     masked, whole = list(texts), _lowered("\n".join(texts))
-    if "[" in whole and ("\x1b[" in whole or "u001b[" in whole):  # a colour can stand between a name and its value
+    if "[" in whole and ("\x1b[" in whole or "u001b[" in whole):  # A colour can separate a name from its value.
         masked = list(map(without_colours, masked))
         whole = _lowered("\n".join(masked))
     if not (present := {hint for hint in _possible_hints(whole) if hint in whole}):
@@ -216,10 +196,10 @@ def mask_all(texts: Sequence[str]) -> list[str]:
     for rule in _RULES:
         rows: set[int] = set()
         for hint in present.intersection(rule.hints):
-            if (cue := _compiled(re.escape(hint) + rule.after_hint).search)(whole):
+            if (cue := re.compile(re.escape(hint) + rule.after_hint).search)(whole):
                 rows.update(row for row, text in enumerate(lowered) if hint in text and cue(text))
         for row in rows:
-            masked[row] = _compiled(rule.pattern).sub(_hide, masked[row])
+            masked[row] = re.compile(rule.pattern).sub(_hide, masked[row])
     return masked
 
 
@@ -228,5 +208,5 @@ def mask(text: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a field of this name holds a secret, whatever its value looks like."""
-    return _compiled(rf"(?ix)(?:{_FIELD}|cookie)$").search(name) is not None
+    """Says whether a field of this name holds a secret, whatever its value looks like."""
+    return re.compile(rf"(?ix)(?:{_FIELD}|cookie)$").search(name) is not None

@@ -1,7 +1,6 @@
 """Alertmanager's webhook: an event when an alert fires, and one when it resolves."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 from ....catalog.sources import Label
 from ...model.event import Rejection
@@ -13,14 +12,10 @@ from ..parse.records import MISSHAPEN, misshapen
 class Alertmanager(Connector):
     """Alerts that an Alertmanager webhook receiver posts to `/ingest/NAME`."""
 
-    sample_paths: ClassVar[tuple[str, ...]] = ("alerts.0.startsAt",)
+    sample_paths = ("alerts.0.startsAt",)
     traits = Traits(speaks_only_of_changes=True, carries_alerts=True)
-    default_labels: ClassVar[tuple[Label, ...]] = (
-        Label(name="alertname", primary=True),
-        Label(name="status"),
-        Label(name="severity"),
-    )
-    open_labels: ClassVar[bool] = True
+    default_labels = (Label(name="alertname", primary=True), Label(name="status"), Label(name="severity"))
+    open_labels = True
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
         group = {key: value for key, value in payload.items() if key != "alerts"}
@@ -34,7 +29,7 @@ class Alertmanager(Connector):
 
 
 def alert_record(alert: Record, status: str, since: str | float, at: str | float) -> Record:
-    """An alert is its labels and its start, so a reminder of it has the same id."""
+    """Builds an alert's record. The id comes from its labels, start and status, so a reminder is a duplicate."""
     labels: Record = alert["labels"]
     notes: Record = alert.get("annotations") or {}
     told = dict.fromkeys(notes[key] for key in ("summary", "description", "message") if notes.get(key))

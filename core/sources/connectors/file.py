@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import Field
-
 from ....catalog.errors import InputError, SourceError
 from ....catalog.fields import OneOrMany, Text
 from ....catalog.sources import Label
 from ...model.event import Rejection
 from ..connector import FILE, TEXT, Entry, Page, Pull, PulledConnector, Record
-from ..files.following import Block, Followed, Follower
+from ..files.following import Followed, Follower
 from ..files.lines import GZIP_ERRORS, numbered
 from ..formatted import FILE_LABEL, Formatted
 from ..limits import MB
@@ -25,7 +23,7 @@ _TRACE_LINES = 1000
 class File(Formatted, PulledConnector):
     """Files that are followed as they grow, across rotation and truncation."""
 
-    path: Annotated[list[Text], OneOrMany] = Field(default=[])
+    path: Annotated[list[Text], OneOrMany] = []
     """Paths or globs, from the catalog's folder. Without one the source only takes posts and `ingest`."""
 
     def all_labels(self) -> list[Label]:
@@ -36,7 +34,7 @@ class File(Formatted, PulledConnector):
         return bool(self.path)
 
     def unpack(self, payload: Record, memory: Record) -> tuple[Record]:
-        return (payload if self.event_time_field else take_usual_time(payload),)
+        return (take_usual_time(self, payload),)
 
     def pull(self, pull: Pull) -> Iterator[Page]:
         follower = Follower(self.path, pull.folder, pull.cursor, pull.now)
@@ -45,49 +43,46 @@ class File(Formatted, PulledConnector):
         size = 0
         for file in follower.files:
             try:
-                for block in file.blocks(pull.now):
-                    if (entries := self._read(file, block, pull.now)) is None:
+                for lines, has_more in file.blocks(pull.now):
+                    if (entries := self._read(file, lines, has_more, pull.now)) is None:
                         break
                     waiting += entries
-                    if (size := size + sum(map(len, block.lines))) >= _PAGE_BYTES:  # many small files share a page
+                    if (size := size + sum(map(len, lines))) >= _PAGE_BYTES:  # Many small files share a page.
                         yield Page(waiting, follower.cursor())
                         waiting, size = [], 0
             except (OSError, InputError, *GZIP_ERRORS) as error:
                 problems.append(f"cannot read {file.path}: {getattr(error, 'strerror', None) or error}")
         yield Page(waiting, follower.cursor(finished=not problems))
-        if problems:  # only now, so that one unreadable file does not hold up the others
+        if problems:  # Raised last, so that one unreadable file does not hold up the others.
             raise SourceError(problems[0])
 
-    def _read(self, file: Followed, block: Block, now: float) -> list[Entry] | None:
-        """Moves the file's place past what it returns. None when all of the block must wait for more."""
-        format, place, lines = format_of(self, file.name), file.place, block.lines
-        if format in _TRACE_FORMATS and (block.has_more or now - file.modified < _WRITING_S):
-            lines = self._without_open_event(format, block, place.state)
+    def _read(self, file: Followed, lines: list[bytes], has_more: bool, now: float) -> list[Entry] | None:
+        """Parses the lines and moves the file's place past them. Gives None when all of them must wait for more."""
+        format, place = format_of(self, file.name), file.place
+        if format in _TRACE_FORMATS and (has_more or now - file.modified < _WRITING_S):
+            lines = self._without_open_event(format, lines, has_more, place.state)
         if not lines:
             return None
         state = dict(place.state)
-        stripped = numbered([line.rstrip(b"\r\n") for line in lines], place.lines + 1)
         entries: list[Entry] = []
-        for entry in read_entries(self, format, iter(stripped), state):
+        for entry in self._entries(format, lines, place.lines + 1, state):
             if isinstance(entry, Rejection):
                 entries.append(Rejection(entry.line, f"{file.path.name}: {entry.reason}", entry.text))
             else:
-                entries.append((entry[0], {FILE: file.name, **self.unpack(entry[1], {})[0]}))
+                entries.append((entry[0], {FILE: file.name, **take_usual_time(self, entry[1])}))
         file.advance(lines, state)
         return entries
 
-    def _without_open_event(self, format: str, block: Block, state: Record) -> list[bytes]:
-        """Leaves the last event for later if the rest of its stack trace may still follow."""
-        skipped = max(len(block.lines) - _TRACE_LINES, 0)
-        tail = numbered([line.rstrip(b"\r\n") for line in block.lines[skipped:]], skipped)
-        events = [
-            entry for entry in read_entries(self, format, iter(tail), dict(state)) if not isinstance(entry, Rejection)
-        ]
+    def _without_open_event(self, format: str, lines: list[bytes], has_more: bool, state: Record) -> list[bytes]:
+        """Drops the last event's lines if the rest of its stack trace may still follow. They are read again later."""
+        skipped = max(len(lines) - _TRACE_LINES, 0)
+        tail = self._entries(format, lines[skipped:], skipped, dict(state))
+        events = (entry for entry in tail if not isinstance(entry, Rejection))
         start, record = max(events, key=lambda event: event[0], default=(0, {TEXT: ""}))
-        if block.has_more:
-            return block.lines[: start or None]
-        return (
-            block.lines[:start]
-            if record[TEXT].rpartition("\n")[2].startswith((" ", "\t", "Traceback"))
-            else block.lines
-        )
+        if has_more:
+            return lines[: start or None]
+        ends_in_trace = record[TEXT].rpartition("\n")[2].startswith((" ", "\t", "Traceback"))
+        return lines[:start] if ends_in_trace else lines
+
+    def _entries(self, format: str, lines: list[bytes], first: int, state: Record) -> Iterator[Entry]:
+        return read_entries(self, format, iter(numbered([line.rstrip(b"\r\n") for line in lines], first)), state)

@@ -1,17 +1,15 @@
 """GitHub's webhooks for deployments and Actions."""
 
-import hashlib
 import hmac
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
-from typing import ClassVar
 from urllib.parse import unquote_to_bytes
 
 from ....catalog.references import Resolver, Secret
 from ....catalog.sources import Label
 from ..connector import ID, TEXT, TIME, Connector, Record, Traits
 from ..parse.fields import first_of, lookup
+from ..parse.times import from_iso
 
 _FORM = b"payload="
 
@@ -21,7 +19,7 @@ class GitHub(Connector):
 
     sample_paths = ("deployment_status.state", "workflow_run.id", "workflow_job.id")
     traits = Traits(speaks_only_of_changes=True)
-    default_labels: ClassVar[tuple[Label, ...]] = (
+    default_labels = (
         Label(name="repository", field="repository.full_name", primary=True),
         Label(name="event"),
         Label(name="status"),
@@ -30,7 +28,7 @@ class GitHub(Connector):
         Label(name="job"),
         Label(name="branch"),
     )
-    details: ClassVar[tuple[str, ...]] = ("sha", "url")
+    details = ("sha", "url")
 
     secret: Secret = None
     """The webhook's secret. A post that is signed with it needs no ingest token."""
@@ -40,11 +38,11 @@ class GitHub(Connector):
 
     def is_signed(self, headers: Mapping[str, str], body: bytes, resolve: Resolver) -> bool:
         secret = resolve(self.secret or "")
-        expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+        expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
         return bool(secret) and hmac.compare_digest(expected.encode(), headers.get("x-hub-signature-256", "").encode())
 
     def content(self, body: bytes) -> bytes:
-        """A form is what GitHub sends unless the webhook is set to JSON."""
+        """Unwraps the form that GitHub sends unless the webhook is set to JSON."""
         return unquote_to_bytes(body.removeprefix(_FORM).replace(b"+", b" ")) if body.startswith(_FORM) else body
 
     def delivery_key(self, headers: Mapping[str, str], body: bytes) -> str | None:
@@ -68,7 +66,7 @@ def _deployment(payload: Record) -> Record:
     status, deployment = payload["deployment_status"], payload["deployment"]
     environment = status.get("environment") or deployment.get("environment")
     told = f": {status['description']}" if status.get("description") else ""
-    what = f"deploy {deployment.get('sha', '')[:7]} of {_repository(payload)} to {environment}"
+    what = f"deploy {deployment.get('sha', '')[:7]} of {payload['repository']['full_name']} to {environment}"
     return {
         "event": "deployment_status",
         "status": status["state"],
@@ -85,9 +83,8 @@ def _deployment(payload: Record) -> Record:
 def _run(payload: Record) -> Record:
     run = payload["workflow_run"]
     name = run.get("name") or lookup(payload, "workflow.name") or run.get("path")
-    return _finished(payload, "workflow_run", f"workflow {name}", run.get("run_started_at"), run["updated_at"]) | {
-        "workflow_name": name
-    }
+    record = _finished(payload, "workflow_run", f"workflow {name}", run.get("run_started_at"), run["updated_at"])
+    return record | {"workflow_name": name}
 
 
 def _job(payload: Record) -> Record:
@@ -109,12 +106,8 @@ def _finished(payload: Record, event: str, what: str, started: str | None, ended
         "url": work.get("html_url"),
         ID: f"{event}/{work['id']}/{work.get('run_attempt')}/{work['conclusion']}",
         TIME: ended,
-        TEXT: f"{what} of {_repository(payload)} on {branch} ({sha[:7]}): {work['conclusion']}",
+        TEXT: f"{what} of {payload['repository']['full_name']} on {branch} ({sha[:7]}): {work['conclusion']}",
     }
     with suppress(TypeError, ValueError):
-        record["duration_s"] = (datetime.fromisoformat(ended) - datetime.fromisoformat(started or "")).total_seconds()
+        record["duration_s"] = round(from_iso(ended) - from_iso(started or ""), 6)
     return record
-
-
-def _repository(payload: Record) -> str:
-    return payload["repository"]["full_name"]

@@ -55,14 +55,15 @@ class HttpPoll(Remote):
             url = api.url.copy_merge_params({self.since_param: iso(int(since))}) if self.since_param else api.url
             sample: list[Entry] = []
             for _ in range(_MOST_PAGES):
-                reply = api.fetch(url)
-                if not reply.body.strip() and reply.status != 204:
+                response, body = api.fetch(url)
+                if not body.strip() and response.status_code != 204:
                     raise SourceError("the reply is empty")
-                payloads = list(read_json(read_lines(io.BytesIO(reply.body))))
+                payloads = list(read_json(read_lines(io.BytesIO(body))))
                 entries = list(unpacked(self, iter(payloads), {}))
                 if entries and all(isinstance(entry, Rejection) for entry in entries):
                     raise SourceError(f"the reply cannot be read: {cast(Rejection, entries[0]).reason}")
-                link = _at(payloads, self.next) if self.next else reply.next_link
+                first = payloads[0][1] if payloads and not isinstance(payloads[0], Rejection) else None
+                link = lookup(first, self.next) if self.next else response.links.get("next", {}).get("url")
                 sample = sample + entries if is_sample else _with_ids(entries)
                 if not (link and entries):
                     yield Page(sample, pull.now)
@@ -73,12 +74,8 @@ class HttpPoll(Remote):
         raise SourceError(f"the API has more than {_MOST_PAGES} pages; narrow `url`, or set `since_param`")
 
 
-def _at(payloads: list[Entry], path: str) -> str | None:
-    return lookup(payloads[0][1], path) if payloads and not isinstance(payloads[0], Rejection) else None
-
-
 def _with_ids(entries: list[Entry]) -> list[Entry]:
-    """Without an id of its own an item is known by its content; identical ones in one reply all count."""
+    """Gives each item an id from its content. Identical items in one reply are numbered, so that they all count."""
     repeats = Counter[str]()
     for entry in entries:
         if not isinstance(entry, Rejection):

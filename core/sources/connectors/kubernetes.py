@@ -4,10 +4,10 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlencode
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ....catalog.errors import SourceError
 from ....catalog.fields import Name, OneOrMany, Text
@@ -16,7 +16,7 @@ from ...model.event import Rejection
 from ..connector import Page, Pull, Record, Traits
 from ..formats.json_lines import parse_json
 from ..parse.fields import lookup
-from ..parse.records import MISSHAPEN, describe_misshapen
+from ..parse.records import MISSHAPEN, describe_error
 from ..remote import Remote
 from .kubernetes_objects import Totals, owner_of, records_of
 
@@ -30,21 +30,21 @@ class Kubernetes(Remote):
 
     sample_paths = ("involvedObject", "items.0.involvedObject", "items.0.regarding", "items.0.spec.containers")
     traits = Traits(speaks_only_of_changes=True, reports_state=True)
-    default_labels: ClassVar[tuple[Label, ...]] = (
+    default_labels = (
         Label(name="workload", primary=True),
         Label(name="namespace"),
         Label(name="reason"),
         Label(name="type"),
         Label(name="kind"),
     )
-    details: ClassVar[tuple[str, ...]] = ("pod", "container", "node")
-    remembers: ClassVar[bool] = True
+    details = ("pod", "container", "node")
+    remembers = True
 
     context: Text | None = None
     """Read through `kubectl` with this context, in place of `url`."""
     kubeconfig: Text | None = None
     """Read through `kubectl` with this file, in place of `url`."""
-    namespaces: Annotated[list[Name], OneOrMany] = Field(default=[])
+    namespaces: Annotated[list[Name], OneOrMany] = []
     """Default: all."""
 
     @model_validator(mode="after")
@@ -57,7 +57,7 @@ class Kubernetes(Remote):
         return bool(self.url or self.context or self.kubeconfig)
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
-        """A list, one object, or a line of `--watch`. What was counted before comes again, as duplicates."""
+        """Reads a list, one object, or a line of `--watch`. Occurrences that are already stored count as duplicates."""
         items: list[Record] = payload["items"] or [] if "items" in payload else [payload.get("object", payload)]
         yield from _entries(items, Totals(memory, repeats=True), _owners(items))
         for key in list(islice(memory, max(len(memory) - _REMEMBERED, 0))):
@@ -68,7 +68,7 @@ class Kubernetes(Remote):
         totals, owners = Totals(memory, repeats=False), dict[tuple[str, str], str]()
         with ExitStack() as stack:
             get: Get = stack.enter_context(self.connect(pull)).get if self.url else self._kubectl(pull)
-            for kind in ("pods", "events"):  # pods first: they say which workload an event's pod belongs to
+            for kind in ("pods", "events"):  # Pods come first, since they say which workload an event belongs to.
                 for scope in [f"/namespaces/{name}" for name in self.namespaces] or [""]:
                     for items in _pages(get, f"/api/v1{scope}/{kind}"):
                         owners |= _owners(items)
@@ -77,7 +77,7 @@ class Kubernetes(Remote):
         yield Page([], {key: total for key, total in memory.items() if key in totals.seen})
 
     def _kubectl(self, pull: Pull) -> Get:
-        """kubectl knows every way of signing in to a cluster."""
+        """Gives a function that reads the API through kubectl, which knows every way of signing in to a cluster."""
         options = [f"--request-timeout={self.timeout}s"]
         options += [f"--context={self.context}"] if self.context else []
         options += [f"--kubeconfig={pull.path(self.kubeconfig)}"] if self.kubeconfig else []
@@ -113,9 +113,9 @@ def _owners(items: list[Record]) -> dict[tuple[str, str], str]:
 
 
 def _entries(items: list[Record], totals: Totals, owners: dict[tuple[str, str], str]) -> Iterator[Record | Rejection]:
-    """One odd object must not keep the whole cluster from being read."""
+    """Rejects an object that cannot be read, so that it does not keep the rest of the cluster from being read."""
     for position, item in enumerate(items, 1):
         try:
             yield from records_of(item, totals, owners)
         except MISSHAPEN as error:
-            yield Rejection(position, describe_misshapen(error), str(lookup(item, "metadata.name")))
+            yield Rejection(position, describe_error(error), str(lookup(item, "metadata.name")))

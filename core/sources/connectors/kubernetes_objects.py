@@ -1,18 +1,18 @@
-"""Kubernetes Event and Pod objects to records: one for each time that something happened."""
+"""Turns Kubernetes Event and Pod objects into records, one for each time that something happened."""
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 
 from ....catalog.errors import LimitError
 from ..connector import ID, TEXT, TIME, Record
 from ..parse.fields import digest, first_of, lookup
+from ..parse.times import from_iso
 
 MOST_OCCURRENCES = 10_000
-"""Of one running total at one reading; the latest are kept."""
+"""One reading makes at most this many records from one running total. The latest are kept."""
 MOST_A_READING = 1_000_000
 
-_GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names, which spells no words
+_GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # Kubernetes generates names from these characters, which spell no words.
 _HASH = rf"(?:{_GENERATED}{{6,10}}|(?=[a-z]*\d)[a-z0-9]{{7,10}})"
 _SUFFIXES = {
     "Pod": re.compile(rf"-{_HASH}-[a-z0-9]{{5}}$|-{_GENERATED}{{5}}$|-\d{{1,4}}$"),
@@ -23,7 +23,7 @@ _STARTING = (None, "ContainerCreating", "PodInitializing")
 
 
 class Totals:
-    """Turns running totals into occurrences. `memory` holds each total as last seen, with its time."""
+    """Turns totals such as "restarted 5 times" into single occurrences. `memory` holds each last total and its time."""
 
     def __init__(self, memory: Record, *, repeats: bool) -> None:
         self._memory, self._repeats = memory, repeats
@@ -31,7 +31,7 @@ class Totals:
         self.seen: set[str] = set()
 
     def occurrences(self, key: str, total: int, first: float, last: float) -> Iterator[tuple[str, float]]:
-        """Ids and times. Only the first and the last time are known, so those between are spread evenly."""
+        """Yields each occurrence's id and time. Times between the first and the last are spread evenly."""
         if not 0 < total < 2**31:
             raise ValueError(f"{str(total)[:20]} is not a count")
         self.seen.add(key)
@@ -51,7 +51,7 @@ def workload_of(kind: str, name: str) -> str:
 
 
 def owner_of(pod: Record) -> str:
-    """From a pod's metadata: its Deployment, StatefulSet, DaemonSet, CronJob or Job, or else its own name."""
+    """Names a pod's Deployment, StatefulSet, DaemonSet, CronJob or Job from its metadata, or else the pod itself."""
     owner = next((owner for owner in pod.get("ownerReferences") or () if owner.get("kind") != "Node"), None)
     if owner is None:
         return workload_of("Pod", pod["name"]) if "generateName" in pod else pod["name"]
@@ -68,11 +68,6 @@ def records_of(item: Record, totals: Totals, owners: Mapping[tuple[str, str], st
     raise ValueError(f"not a Kubernetes Event or Pod, but {item.get('kind', 'something else')}")
 
 
-def _time(spelled: str) -> float:
-    moment = datetime.fromisoformat(spelled)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
 def _identity(metadata: Record) -> str:
     return metadata.get("uid") or f"{metadata.get('namespace')}/{metadata['name']}"
 
@@ -83,7 +78,7 @@ def _event(event: Record, subject: Record, totals: Totals, owners: Mapping[tuple
     namespace = subject.get("namespace") or metadata.get("namespace", "")
     began = first_of(event, "firstTimestamp", "deprecatedFirstTimestamp", "eventTime")
     latest = series.get("lastObservedTime") or first_of(event, "lastTimestamp", "deprecatedLastTimestamp") or began
-    last = _time(latest or metadata["creationTimestamp"])
+    last = from_iso(latest or metadata["creationTimestamp"])
     total = int(series.get("count") or first_of(event, "count", "deprecatedCount") or 1)
     record = {
         **event,
@@ -94,15 +89,15 @@ def _event(event: Record, subject: Record, totals: Totals, owners: Mapping[tuple
         "node": lookup(event, "source.host"),
         TEXT: f"{event.get('reason')} {kind.lower()}/{name}: {first_of(event, 'message', 'note') or ''}".strip(),
     }
-    for id, at in totals.occurrences(digest(_identity(metadata)), total, _time(began) if began else last, last):
+    for id, at in totals.occurrences(digest(_identity(metadata)), total, from_iso(began) if began else last, last):
         yield record | {ID: id, TIME: at}
 
 
 def _pod(pod: Record, totals: Totals) -> Iterator[Record]:
     metadata, status = pod["metadata"], pod["status"]
     conditions: list[Record] = status.get("conditions") or []
-    started = _time(status.get("startTime") or metadata["creationTimestamp"])
-    changed = max([started, *(_time(at) for each in conditions if (at := each.get("lastTransitionTime")))])
+    started = from_iso(status.get("startTime") or metadata["creationTimestamp"])
+    changed = max([started, *(from_iso(at) for each in conditions if (at := each.get("lastTransitionTime")))])
     base = {
         **pod,
         "workload": owner_of(metadata),
@@ -128,7 +123,7 @@ def _pod(pod: Record, totals: Totals) -> Iterator[Record]:
         # A container that has just died and the restart that follows are one occurrence.
         is_down = bool(now.get("terminated", {}).get("exitCode"))
         death: Record = (now if is_down else container.get("lastState") or {}).get("terminated") or {}
-        died = _time(death["finishedAt"]) if death.get("finishedAt") else changed
+        died = from_iso(death["finishedAt"]) if death.get("finishedAt") else changed
         if deaths := restarts + is_down:
             told = f"container {name} exited with code {death.get('exitCode', 'unknown')}: {death.get('message', '')}"
             yield from happened("deaths", deaths, died, death.get("reason") or "Error", told, container=name)

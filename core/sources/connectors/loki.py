@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -34,8 +34,8 @@ class Loki(Remote):
     """The lines that a LogQL query selects."""
 
     sample_paths = ("data.result.0.stream", "streams.0.stream")
-    default_labels: ClassVar[tuple[Label, ...]] = (Label(name="service", primary=True), Label(name="level"))
-    open_labels: ClassVar[bool] = True
+    default_labels = (Label(name="service", primary=True), Label(name="level"))
+    open_labels = True
 
     query: str | None = None
     """A LogQL log query, such as `{namespace="shop"}`."""
@@ -53,12 +53,13 @@ class Loki(Remote):
         return self
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
-        """A saved reply of `query_range`, or the JSON body of a push."""
+        """Reads a saved reply of `query_range`, or the JSON body of a push."""
         return _records(_lines(payload))
 
     def pull(self, pull: Pull) -> Iterator[Page]:
         """Loki cannot say what arrived late, so each stretch is read once more when it is an hour old."""
         now = round(pull.now * 1e6) * 1000
+        # Lines before `swept` have been read for the last time, and those before `start` at least once.
         swept, start = pull.cursor or [now - self.backfill * _NS] * 2
         settled, final = max(now - self.overlap * _NS, start), max(now - _LATEST_LINE_NS, swept)
         with self.connect(pull, {"X-Scope-OrgID": self.tenant_id} if self.tenant_id else {}) as api:
@@ -74,7 +75,7 @@ class _Reader:
         self._api, self._query, self._limit = api, query, 5000
 
     def pages(self, start: int, end: int) -> Iterator[tuple[list[Record | Entry], int]]:
-        """Each page, with the time up to which everything has been read."""
+        """Yields each page, with the time up to which everything has been read."""
         while start < end:
             entries, start = self._next_page(start, min(start + _LONGEST_RANGE_NS, end))
             yield entries, start
@@ -87,7 +88,7 @@ class _Reader:
         if earlier := [line for line in lines if line.at < last]:
             return list(_records(earlier)), last
         lost: list[Entry] = []
-        if len(lines) >= self._limit:  # one timestamp fills a page; its other end is all that can still be asked for
+        if len(lines) >= self._limit:  # One timestamp fills the page, so its lines are also read from the other end.
             first_part, last_part = Counter(lines), Counter(self._fetch(last, last + 1, "backward"))
             lines = list((first_part | last_part).elements())
             if not first_part & last_part:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from ....catalog.fields import as_text
 from ....catalog.sources import Label
@@ -24,7 +24,7 @@ class Otlp(Connector):
 
     sample_paths = ("resourceSpans", "resourceLogs", "resourceMetrics")
     traits = Traits(carries_spans=True, takes_otlp=True)
-    default_labels: ClassVar[tuple[Label, ...]] = (
+    default_labels = (
         Label(name="service", primary=True),
         Label(name="operation"),
         Label(name="kind"),
@@ -34,16 +34,16 @@ class Otlp(Connector):
         Label(name="duration_ms", type="number"),
         Label(name="value", type="number"),
     )
-    open_labels: ClassVar[bool] = True
-    details: ClassVar[tuple[str, ...]] = ("trace_id", "span_id", "parent_id")
-    remembers: ClassVar[bool] = True
+    open_labels = True
+    details = ("trace_id", "span_id", "parent_id")
+    remembers = True
 
     def delivery_key(self, headers: Mapping[str, str], body: bytes) -> str | None:
-        """Exporters retry with the same bytes and no key, and times in nanoseconds make no two exports alike."""
+        """Falls back on the body's hash. Exporters retry with the same bytes, and no two other exports are alike."""
         return super().delivery_key(headers, body) or hashlib.sha256(body).hexdigest()
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
-        if payload and not payload.keys() & {"resourceSpans", "resourceLogs", "resourceMetrics"}:
+        if payload and not payload.keys() & set(self.sample_paths):
             raise ValueError("not OTLP: it has no resourceLogs, resourceMetrics or resourceSpans")
         paths, newest = fields_read(self), 0
         for signal, key, read in (("Spans", "spans", _span), ("Logs", "logRecords", _log)):
@@ -64,7 +64,7 @@ class Otlp(Connector):
 
 
 def _with_fields(paths: list[str], record: Record, item: Record) -> Record:
-    """A path may also be an attribute's bare name, as in `http.route`, or follow the payload, as in `status.code`."""
+    """Fills in the catalog's paths that name an attribute (`http.route`) or a field of the payload (`status.code`)."""
     for path in paths:
         if lookup(record, path) is None:
             places = (record["attributes"], record["resource"], {"resource.attributes": record["resource"]}, item)
@@ -111,9 +111,8 @@ def _span(origin: Record, span: Record) -> Record:
     text = f"{name} took {duration_ms:.1f}ms"
     if failed:
         thrown = (_exception(_attributes(event)) for event in span.get("events") or ())
-        text = (
-            f"{name} failed after {duration_ms:.1f}ms: {next(filter(None, thrown), status.get('message') or 'error')}"
-        )
+        why = next(filter(None, thrown), status.get("message") or "error")
+        text = f"{name} failed after {duration_ms:.1f}ms: {why}"
     trace_id, span_id = span.get("traceId", "").lower(), span.get("spanId", "").lower()
     return {
         **origin,
@@ -150,7 +149,7 @@ def _log(origin: Record, log: Record) -> Record:
 
 
 def _points(origin: Record, metric: Record, memory: Record) -> Iterator[Record]:
-    """A gauge as it is, a counter as its rate, a histogram as its mean since the point before."""
+    """Yields a gauge's value, a counter's rate, or a histogram's mean since the point before."""
     kinds = ("gauge", "sum", "histogram", "exponentialHistogram", "summary")
     kind = next((kind for kind in kinds if kind in metric), "gauge")
     data: Record = metric.get(kind) or {}
@@ -187,7 +186,7 @@ def _points(origin: Record, metric: Record, memory: Record) -> Iterator[Record]:
 
 
 def _since_last(memory: Record, series: str, start: int, at: int, total: float, count: int) -> tuple[int, float, int]:
-    """What a running total gained since the series' last point, and from when; since its start after a reset."""
+    """Gives the start, sum and count of what was added since the series' last point, or since it was reset."""
     before = memory.get(series)
     if before is None or before[1] < at:
         memory[series] = [start, at, total, count]

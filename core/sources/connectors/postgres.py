@@ -1,10 +1,11 @@
 """New rows of a PostgreSQL table, by a column that only grows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ....catalog.durations import DAY, MINUTE
 from ....catalog.errors import SourceError, unknown
@@ -36,7 +37,7 @@ class Postgres(PulledConnector):
     """A table or view, with or without its schema."""
     cursor_column: Text | None = None
     """A column that is never lower in a newer row: a serial id, or a time of insertion or update."""
-    columns: Annotated[list[Text], OneOrMany] = Field(default=[])
+    columns: Annotated[list[Text], OneOrMany] = []
     """The columns to read. Default: all."""
     backfill: Duration = DAY
     """How far back the first reading goes, where the cursor column or `event_time_field` is a timestamp."""
@@ -53,18 +54,17 @@ class Postgres(PulledConnector):
         return self.dsn is not None
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
-        yield payload if self.event_time_field else take_usual_time(payload)
+        yield take_usual_time(self, payload)
 
     def pull(self, pull: Pull) -> Iterator[Page]:
         import psycopg
         from psycopg.conninfo import conninfo_to_dict
 
-        dsn = pull.resolve(self.dsn or "")
-        scheme, separator, rest = dsn.partition("://")
-        dsn = scheme.partition("+")[0] + separator + rest if separator else dsn  # a block's URL names a driver
+        # A database block's URL names a driver, as in postgresql+asyncpg://, which psycopg does not accept.
+        dsn = re.sub(r"^(\w+)\+\w+://", r"\1://", pull.resolve(self.dsn or ""))
         try:
             conninfo_to_dict(dsn)
-        except psycopg.Error:  # its message would quote the password
+        except psycopg.Error:  # Its own message would quote the password.
             raise SourceError("`dsn` is not a connection string such as postgresql://user@host/name") from None
         try:
             with psycopg.connect(dsn, connect_timeout=10, tcp_user_timeout=60_000) as connection:
@@ -76,7 +76,11 @@ class Postgres(PulledConnector):
             raise SourceError(f"{what}: {str(error).splitlines()[0]}") from None
 
     def _pages(self, connection: "Connection[Any]", pull: Pull) -> Iterator[Page]:
-        """`marks` say how far the table went at each reading. One is settled by a reading `overlap` after it."""
+        """Reads the rows after the last settled mark.
+
+        A mark is a reading's time and the highest value of the cursor column that it saw. It is settled once `overlap`
+        has passed, since until then a slow transaction may still commit a row with a lower value.
+        """
         from psycopg.sql import SQL, Identifier, Literal
 
         table, column = Identifier(*(self.table or "").split(".", 1)), self.cursor_column or ""
@@ -132,4 +136,4 @@ class Postgres(PulledConnector):
             record = parse_json(row.encode()) | {ID: id}
         except ValueError as error:
             return refused(line, str(error), row.encode())
-        return record if self.event_time_field else take_usual_time(record | {TIME: at} if at else record)
+        return take_usual_time(self, record | {TIME: at} if at and not self.event_time_field else record)

@@ -1,34 +1,33 @@
 """A team's own Prefect flow runs."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar
-
-from pydantic import Field
+from typing import Annotated
 
 from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.fields import Duration, OneOrMany, Text
 from ....catalog.references import Reference, Secret
 from ....catalog.sources import Label
 from ..connector import Page, Pull, PulledConnector, Record, Traits
-from .prefect_runs import Judge, has_failed, is_ours, moment
+from ..parse.times import from_iso
+from .prefect_runs import Judge, has_failed, is_ours
 
 _SLICE_S = 6 * HOUR
 _OVERLAP_S = 2 * MINUTE
-"""A run's end is stamped by its own machine's clock, and reaches the server a little later."""
+"""Each reading goes back this far, because a run's end reaches the server a little after the time it carries."""
 
 
 class Prefect(PulledConnector):
     """Flow runs by deployment: how each ended, and those that are late, stuck or slower than usual."""
 
     traits = Traits(carries_scheduled_runs=True, needs_no_setup=True)
-    default_labels: ClassVar[tuple[Label, ...]] = (
+    default_labels = (
         Label(name="deployment", primary=True),
         Label(name="flow"),
         Label(name="state"),
         Label(name="task"),
         Label(name="duration_s", type="number"),
     )
-    details: ClassVar[tuple[str, ...]] = ("flow_run", "flow_run_id")
+    details = ("flow_run", "flow_run_id")
 
     url: Reference | None = None
     """Another server's API. Default: the one that runs this project."""
@@ -36,7 +35,7 @@ class Prefect(PulledConnector):
     """With `url`: a Prefect Cloud key."""
     auth_string: Secret = None
     """With `url`: that server's `user:password`."""
-    tags: Annotated[list[Text], OneOrMany] = Field(default=[])
+    tags: Annotated[list[Text], OneOrMany] = []
     """Only runs that have all of these tags."""
     backfill: Duration = DAY
     """How far back the first reading goes."""
@@ -46,7 +45,7 @@ class Prefect(PulledConnector):
     """A run is stuck after this long, until its deployment has five completed runs to compare it with."""
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
-        """A saved reply of `/flow_runs/filter`, which names flows and deployments only by id."""
+        """Reads a saved reply of `/flow_runs/filter`, which names flows and deployments only by id."""
         if payload["state"] and payload.get("end_time") and not is_ours(payload):
             yield from Judge({}, self.late_after, self.stuck_after).ended(payload)
 
@@ -58,12 +57,13 @@ class Prefect(PulledConnector):
         connection = [field and pull.resolve(field) for field in (self.url, self.api_key, self.auth_string)]
         with connect(self.tags, *connection) as api:
             while cursor["at"] < pull.now:
+                # `recent` holds the ids of final states, not of runs, because a run that is retried ends again.
                 end, recent = min(cursor["at"] + _SLICE_S, pull.now), cursor["recent"]
-                runs = [run for run in api.ended(cursor["at"] - _OVERLAP_S, end) if _mark(run) not in recent]
+                runs = [run for run in api.ended(cursor["at"] - _OVERLAP_S, end) if run["state"]["id"] not in recent]
                 api.add_names(runs)
                 api.add_causes([run for run in runs if has_failed(run)])
                 records = [record for run in runs for record in judge.ended(run)]
-                recent |= {_mark(run): moment(run["end_time"]) for run in runs}
+                recent |= {run["state"]["id"]: from_iso(run["end_time"]) for run in runs}
                 recent = {mark: at for mark, at in recent.items() if at >= end - _OVERLAP_S - 1}
                 cursor = {"at": end, "recent": recent, "durations": judge.durations}
                 if records or end == pull.now:
@@ -71,8 +71,3 @@ class Prefect(PulledConnector):
             unfinished = api.unfinished(pull.now)
             api.add_names(unfinished)
             yield Page([record for run in unfinished for record in judge.unfinished(run, pull.now)], cursor)
-
-
-def _mark(run: Record) -> str:
-    """A run that is retried ends again, in a new state."""
-    return run["state"]["id"]

@@ -13,12 +13,13 @@ from prefect.settings import get_current_settings, temporary_settings
 from ....catalog.errors import SourceError
 from ...text.format import iso
 from ..connector import Record
-from .prefect_runs import is_ours, moment
+from ..parse.times import from_iso
+from .prefect_runs import is_ours
 
 _IDS_AT_ONCE = 50
 _MOST_UNFINISHED = 2000
 _MOST_DETAILS = 2000
-"""Failed tasks, and error logs, read for one group of runs."""
+"""At most this many failed tasks, and as many error logs, are read for one group of runs."""
 _RECORDING_S = 5
 """Task runs and logs reach the server a moment after their flow run has ended."""
 _ERROR = 40
@@ -31,7 +32,7 @@ def connect(
     if not (address := url or get_current_settings().api.url):
         raise SourceError("no Prefect server is named: set PREFECT_API_URL, or the source's `url`")
     quick: dict[Any, Any] = {"client.max_retries": 1, "client.server_version_check_enabled": False}
-    if url:  # this project's own headers are not for another server
+    if url:  # This project's own headers must not go to another server.
         quick["client.custom_headers"] = {}
     try:
         with (
@@ -49,7 +50,7 @@ def connect(
 
 
 class Api:
-    """No request names a page size, since a server may allow less than the usual 200."""
+    """Reads flow runs and their details. No request names a page size, since a server may allow less than 200."""
 
     def __init__(self, client: SyncPrefectClient, tags: Sequence[str]) -> None:
         self._client = client
@@ -67,7 +68,7 @@ class Api:
             offset += len(page)
 
     def ended(self, start: float, end: float) -> list[Record]:
-        """Oldest first. Paged by end time, so a run that is deleted meanwhile does not shift others out of a page."""
+        """Lists the runs that ended, oldest first. Pages go by end time, so deleting a run hides no other."""
         found: dict[str, Record] = {}
         before, offset = iso(end), 0
         while page := self._page(
@@ -80,10 +81,10 @@ class Api:
             oldest = page[-1]["end_time"]
             offset = sum(run["end_time"] == oldest for run in page) + (offset if oldest == before else 0)
             before = oldest
-        return sorted(found.values(), key=lambda run: moment(run["end_time"]))
+        return sorted(found.values(), key=lambda run: from_iso(run["end_time"]))
 
     def unfinished(self, now: float) -> list[Record]:
-        """Those under way, and the newest of those that are due."""
+        """Lists the runs that are under way, and the newest of those that are due."""
         under_way = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
         due = {"state": {"type": {"any_": ["SCHEDULED"]}}, "next_scheduled_start_time": {"before_": iso(now)}}
         listings = (
@@ -104,7 +105,7 @@ class Api:
     def add_causes(self, runs: list[Record]) -> None:
         """Gives each failed run its `failed_tasks` and `error_logs`, oldest first."""
         if runs:
-            time.sleep(min(max(moment(runs[-1]["end_time"]) + _RECORDING_S - time.time(), 0), _RECORDING_S))
+            time.sleep(min(max(from_iso(runs[-1]["end_time"]) + _RECORDING_S - time.time(), 0), _RECORDING_S))
         for start in range(0, len(runs), _IDS_AT_ONCE):
             group = {run["id"]: run for run in runs[start : start + _IDS_AT_ONCE]}
             of_group = {"flow_run_id": {"any_": list(group)}}

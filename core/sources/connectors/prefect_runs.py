@@ -1,16 +1,15 @@
-"""Flow runs, as Prefect's API gives them, to records."""
+"""Turns flow runs, as Prefect's API gives them, into records."""
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from statistics import median
 
+from ....catalog.compile import TAG
 from ....catalog.durations import MINUTE
 from ...text.format import span
 from ...text.masking import mask
 from ..connector import ID, TEXT, TIME, Record
-
-OWN_TAG = "prefect-triage"
+from ..parse.times import from_iso
 
 _HISTORY, _ENOUGH_HISTORY, _MOST_DEPLOYMENTS = 20, 5, 2000
 _SLOW_RATIO, _SLOW_BY_S, _NEVER_STUCK_WITHIN_S = 3, 10, 10 * MINUTE
@@ -22,12 +21,8 @@ _ENGINE_FRAME = re.compile(
 )
 
 
-def moment(spelled: str) -> float:
-    return datetime.fromisoformat(spelled).timestamp()
-
-
 def is_ours(run: Record) -> bool:
-    return OWN_TAG in (run.get("tags") or ())
+    return TAG in (run.get("tags") or ())
 
 
 def has_failed(run: Record) -> bool:
@@ -35,13 +30,13 @@ def has_failed(run: Record) -> bool:
 
 
 class Judge:
-    """`durations` holds each deployment's latest completed runs, in seconds."""
+    """Decides whether a run failed or was late, stuck or slow. `durations` holds each deployment's recent run times."""
 
     def __init__(self, durations: dict[str, list[float]], late_after: int, stuck_after: int) -> None:
         self.durations, self._late_after, self._stuck_after = durations, late_after, stuck_after
 
     def ended(self, run: Record) -> Iterator[Record]:
-        state, at = run["state"], moment(run["end_time"])
+        state, at = run["state"], from_iso(run["end_time"])
         name = state["type"].title()
         ending = _record(run, name, at, f"ended {state.get('name') or name}") | {ID: f"{run['id']}/{state.get('id')}"}
         if has_failed(run):
@@ -58,20 +53,20 @@ class Judge:
     def unfinished(self, run: Record, now: float) -> Iterator[Record]:
         state = run["state"]
         if state["name"] == "Late":
-            yield _record(run, "Late", min(moment(state["timestamp"]), now), "is late: no worker has started it")
+            yield _record(run, "Late", min(from_iso(state["timestamp"]), now), "is late: no worker has started it")
         else:
             yield from self._if_late(run, now)
         usual = self.durations.get(_deployment(run), [])
         allowed = max(_SLOW_RATIO * max(usual), _NEVER_STUCK_WITHIN_S) if len(usual) >= _ENOUGH_HISTORY else None
-        waited = now - moment(state["timestamp"])
+        waited = now - from_iso(state["timestamp"])
         if state["type"] != "SCHEDULED" and waited > (allowed or self._stuck_after):
             compared = f", where runs usually take {span(median(usual))}" if allowed else ""
             yield _record(run, "Stuck", now, f"is stuck: {state['name']} for {span(waited)}{compared}")
 
     def _if_late(self, run: Record, now: float) -> Iterator[Record]:
-        """Has the id that the state Late gives, so a run is late once."""
-        due, started = moment(run.get("expected_start_time") or run["state"]["timestamp"]), run.get("start_time")
-        if (delay := (moment(started) if started else now) - due) > self._late_after:
+        """Yields a record if the run started late. It shares its id with the state Late, so a run is late only once."""
+        due, started = from_iso(run.get("expected_start_time") or run["state"]["timestamp"]), run.get("start_time")
+        if (delay := (from_iso(started) if started else now) - due) > self._late_after:
             told = f"started {span(delay)} late" if started else f"is late: still {run['state']['name']}"
             yield _record(run, "Late", due + self._late_after, told)
 
@@ -82,19 +77,19 @@ class Judge:
             del self.durations[next(iter(self.durations))]
         if len(usual) < _ENOUGH_HISTORY:
             return
-        # The second longest, so that one slow run does not excuse the next.
+        # The run is compared with the second longest, so that one slow run does not excuse the next.
         if seconds > max(_SLOW_RATIO * median(usual), sorted(usual)[-2] * 1.5 + _SLOW_BY_S):
             yield _record(run, "Slow", at, f"was slow: {span(seconds)}, where runs usually take {span(median(usual))}")
 
 
 def _deployment(run: Record) -> str:
-    """`flow/deployment`, as Prefect writes it; the flow alone for a run without a deployment."""
+    """Names a run `flow/deployment` as Prefect does, or by its flow alone when it has no deployment."""
     flow = run.get("flow_name") or run["flow_id"]
     return f"{flow}/{run['deployment_name']}" if run.get("deployment_name") else flow
 
 
 def _record(run: Record, state: str, at: float, told: str) -> Record:
-    """The run's name stays out of the line: random words would make each line a new kind of message."""
+    """Builds a record. The run's random name stays out of the text, or each line would be a new log template."""
     return {
         **run,
         "deployment": _deployment(run),
@@ -109,7 +104,7 @@ def _record(run: Record, state: str, at: float, told: str) -> Record:
 
 
 def _failure(run: Record) -> Record:
-    """The exception on the first line, and the error logs under it."""
+    """Describes a failed run, with the exception on the first line and the error logs under it."""
     told = _PREAMBLE.sub("", run["state"].get("message") or "no reason was recorded")
     tasks: list[Record] = [task for task in run.get("failed_tasks", ()) if task.get("state")]
     thrown = [(task, _PREAMBLE.sub("", task["state"].get("message") or "")) for task in tasks]

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from typing import ClassVar, Self
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ....catalog.durations import DAY, MINUTE
 from ....catalog.errors import SourceError
@@ -18,7 +18,7 @@ from ..remote import Remote
 
 _SAMPLES_A_PAGE = 20_000
 _MOST_STEPS = 720
-"""In one request. Prometheus refuses more than 11,000."""
+"""One request asks for at most this many steps. Prometheus refuses more than 11,000."""
 
 
 class Query(Section):
@@ -34,14 +34,14 @@ class Prometheus(Remote):
     """Samples of PromQL queries, one for each series and `poll` (1m)."""
 
     sample_paths = ("data.result.0.metric",)
-    default_labels: ClassVar[tuple[Label, ...]] = (
+    default_labels = (
         Label(name="instance", primary=True),
         Label(name="event_type"),
         Label(name="value", type="number"),
     )
-    open_labels: ClassVar[bool] = True
+    open_labels = True
 
-    queries: list[Query] = Field(default=[])
+    queries: list[Query] = []
     """What to sample."""
     backfill: Duration = DAY
     """How far back a query's first reading goes."""
@@ -53,7 +53,7 @@ class Prometheus(Remote):
         return self
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
-        """A saved reply of `/api/v1/query` or `/api/v1/query_range`."""
+        """Reads a saved reply of `/api/v1/query` or `/api/v1/query_range`."""
         return _samples(series_in(payload), self.queries[0] if len(self.queries) == 1 else Query(promql="value"))
 
     def pull(self, pull: Pull) -> Iterator[Page]:
@@ -72,12 +72,12 @@ class Prometheus(Remote):
                     raise
                 except SourceError as error:
                     refused.append(SourceError(f"query {query.event_type or query.promql}: {error}"))
-        if refused:  # only now, so that one wrong query does not hold up the others
+        if refused:  # Raised last, so that one wrong query does not hold up the others.
             raise refused[0]
 
 
 def ranges(api: HttpApi, promql: str, after: float, end: float, step: int) -> Iterator[tuple[list[Record], range]]:
-    """The series at each multiple of `step` in (after, end], in pages that suit the number of series."""
+    """Yields the series at each multiple of `step` in (after, end]. The more series, the fewer steps a page has."""
     start, count = (int(after) // step + 1) * step, 30
     while steps := range(start, min(start + count * step, int(end) + 1), step):
         try:

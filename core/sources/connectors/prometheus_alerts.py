@@ -21,13 +21,13 @@ class PrometheusAlerts(Remote, Alertmanager):
     sample_paths = ("data.alerts",)
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record | Rejection]:
-        """A saved reply of `/api/v1/alerts`, or an Alertmanager's post."""
+        """Reads a saved reply of `/api/v1/alerts`, or an Alertmanager's post."""
         if "data" not in payload:
             return super().unpack(payload, memory)
         return (alert_record(alert, "firing", alert["activeAt"], alert["activeAt"]) for alert in _firing(payload))
 
     def pull(self, pull: Pull) -> Iterator[Page]:
-        """The ALERTS series shows what came and went since the last reading; only the API has the annotations."""
+        """Reads what fired and resolved since the last reading from the ALERTS series, and annotations from the API."""
         cursor: Record = pull.cursor or {"at": pull.now, "firing": {}}
         if cursor["at"] > pull.now:
             return
@@ -51,7 +51,7 @@ def _firing(reply: Record) -> list[Record]:
 
 
 def _changes(firing: dict[str, Record], present: dict[str, Record], at: float) -> list[Record]:
-    """Brings `firing` up to date. It is stored as the cursor, so it keeps labels but no free text."""
+    """Gives records for what changed, and updates `firing`. That is stored unmasked, so it gets only masked labels."""
     ended = [firing.pop(key) for key in firing.keys() - present.keys()]
     begun = {key: alert for key, alert in present.items() if key not in firing}
     for key, alert in begun.items():

@@ -1,4 +1,4 @@
-"""Keeping one's place in files that grow, rotate and are truncated.
+"""Keeps a reader's place in files that grow, rotate and are truncated.
 
 A place is known by the bytes that were read, not by a name: rotation renames, copies and compresses a file,
 and a file system gives a deleted file's inode to the next one.
@@ -38,20 +38,13 @@ class Place:
     offset: int = 0
     lines: int = 0
     head: tuple[int, int] = (0, 0)
-    """The length and checksum of the first bytes read."""
+    """These are the length and checksum of the first bytes read."""
     tail: tuple[int, int] = (0, 0)
-    """The same of the last."""
+    """These are the length and checksum of the last bytes read."""
     done: tuple[int, float] | None = None
-    """The file's size and time when it had been read to its end."""
+    """These were the file's size and time when it had been read to its end."""
     state: Record = field(default_factory=Record)
     missing_since: float | None = None
-
-
-@dataclass(frozen=True)
-class Block:
-    lines: list[bytes]
-    """With their line ends."""
-    has_more: bool
 
 
 class Followed:
@@ -81,13 +74,13 @@ class Followed:
             return crc32(stream.read(place.tail[0])) == place.tail[1]
         return False
 
-    def blocks(self, now: float) -> Iterator[Block]:
-        """Whole lines from the place on. The caller says with `advance` how many of each block it took."""
+    def blocks(self, now: float) -> Iterator[tuple[list[bytes], bool]]:
+        """Yields blocks of whole lines, and whether more follow. The caller says with `advance` how many it took."""
         if tuple(self.place.done or ()) == self.signature:
             return
         with self.path.open("rb") as raw:
             if os.fstat(raw.fileno()).st_ino != self.place.inode:
-                return  # rotated a moment ago; the next reading finds both files
+                return  # It was rotated a moment ago. The next reading finds both files.
             stream, is_final = unzipped(raw), self.path.suffix == ".gz" or now - self.modified > _ABANDONED_S
             while stream.seek(self.place.offset) == self.place.offset and (data := stream.read(_BLOCK)):
                 has_more, self._skipped = len(data) == _BLOCK, 0
@@ -100,7 +93,7 @@ class Followed:
                 if not (data.endswith(b"\n") or is_final or self._skipped or _is_whole_json(lines[-1])):
                     lines.pop()
                 end = self.place.offset + len(data)
-                yield Block(lines, has_more and not self._skipped)
+                yield lines, has_more and not self._skipped
                 if not has_more and self.place.offset < end:
                     return
         self.place.done = self.signature if now - self.modified > _SETTLED_S else None
@@ -163,7 +156,7 @@ class Follower:
         return True
 
     def cursor(self, *, finished: bool = False) -> Record:
-        """The place of a file that is gone is kept for a day, in case it comes back under another name."""
+        """Gives what to store. A vanished file's place is kept for a day, in case it returns under another name."""
         missing = [replace(place, missing_since=place.missing_since or self._now) for place in self._unclaimed]
         kept = [place for place in missing if place.offset and self._now - (place.missing_since or 0) < DAY]
         places = [*(file.place for file in self.files), *kept[:1000]]
@@ -172,26 +165,21 @@ class Follower:
 
 
 def _matching(patterns: Sequence[str], folder: Path) -> set[Path]:
-    matched: set[Path] = set()
-    for pattern in patterns:
-        names = glob.iglob(os.path.expanduser(pattern), root_dir=folder, recursive=True)
-        matched |= {folder / name for name in names if (folder / name).is_file()}
-    if not matched:
+    found = (glob.iglob(os.path.expanduser(pattern), root_dir=folder, recursive=True) for pattern in patterns)
+    if not (matched := {folder / name for names in found for name in names if (folder / name).is_file()}):
         raise SourceError(f"no file matches {', '.join(patterns)} where this runs, starting from {folder}")
     return matched
 
 
 def _with_rotated(matched: set[Path], inodes: set[int]) -> list[Followed]:
-    """Beside the matching files, what they were rotated to. A file that has two names comes once."""
+    """Lists the matching files and those that they were rotated to. A file that has two names is listed once."""
     paths = sorted(matched)
     for parent in {path.parent for path in matched}:
         with suppress(OSError), os.scandir(parent) as entries:
-            rotated = (
-                entry
-                for entry in entries
-                if entry.inode() in inodes or parent / _ROTATED.sub("", entry.name) in matched
-            )
-            paths += sorted({parent / entry.name for entry in rotated if entry.is_file()} - matched)
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                is_rotated = entry.inode() in inodes or parent / _ROTATED.sub("", entry.name) in matched
+                if is_rotated and entry.is_file() and parent / entry.name not in matched:
+                    paths.append(parent / entry.name)
     found: dict[Path, Followed] = {}
     for path in paths:
         with suppress(FileNotFoundError):

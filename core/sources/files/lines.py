@@ -1,4 +1,4 @@
-"""Bytes to numbered lines, in bounded memory."""
+"""Splits bytes into numbered lines, in bounded memory."""
 
 import gzip
 import io
@@ -6,8 +6,8 @@ import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from ....catalog.errors import InputError
 from ...model.event import Rejection
@@ -18,15 +18,11 @@ GZIP_MAGIC = b"\x1f\x8b"
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
+@dataclass
 class Tally:
-    """The bytes of the lines that have been taken so far."""
+    """Counts the bytes of the lines that have been read so far."""
 
-    def __init__(self) -> None:
-        self.size = 0
+    size: int = 0
 
     def over(self, lines: Iterator[Line]) -> Iterator[Line]:
         for line in lines:
@@ -43,13 +39,13 @@ def too_long(number: int, line: bytes) -> Rejection:
 
 
 def numbered(lines: list[bytes], first: int) -> list[Line]:
-    """Without blank lines and byte order marks; files that were joined with `cat` have those in the middle."""
+    """Numbers lines, and drops blank ones and byte order marks, which `cat` can leave in the middle of a file."""
     kept = enumerate((line.removeprefix(BOM_UTF8) for line in lines), first)
     return [(number, line) for number, line in kept if line and not line.isspace()]
 
 
-def read_lines(stream: Readable) -> Iterator[Line]:
-    """An endless line comes out cut short, but still over every limit, for its format to refuse."""
+def read_lines(stream: io.BufferedIOBase) -> Iterator[Line]:
+    """Yields a stream's lines. An endless line is cut short, but stays long enough for its format to reject it."""
     number, unfinished = 1, list[bytes]()
     while block := stream.read(MB):
         if number == 1 and not unfinished and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
@@ -70,8 +66,8 @@ def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
 
 
 @contextmanager
-def open_input(path: Path) -> Generator[tuple[Readable, Callable[[], int]]]:
-    """A file, or standard input for `-`, unzipped; and how many of its bytes have been read."""
+def open_input(path: Path) -> Generator[tuple[io.BufferedIOBase, Callable[[], int]]]:
+    """Opens a file, or standard input for `-`. Gives the unzipped stream and a function that counts the bytes read."""
     try:
         with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
             yield unzipped(raw), raw.tell if raw.seekable() else lambda: 0

@@ -1,20 +1,17 @@
-"""Loading a file again after it has grown or been corrected, without storing its old lines twice."""
+"""Loads a file again after it has grown or been corrected, without storing its old lines twice."""
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...model.event import Batch
+from ...store.events.store import EventStore
 from ...store.query.selection import Selection
 from ..parse.fields import digest
 
-if TYPE_CHECKING:
-    from ...store.events.store import EventStore
-
 _OPENING_EVENTS = 2
-"""More than one, since the line that was corrected may be the first."""
+"""This many first events identify a file. One is not enough, since the corrected line may be the first."""
 
 
 class Reload:
@@ -23,20 +20,20 @@ class Reload:
     Only then are equal events taken to be the same event: two hosts' logs may well hold the same line.
     """
 
-    def __init__(self, source: str, path: Path, events: "EventStore", now: float) -> None:
+    def __init__(self, source: str, path: Path, events: EventStore, now: float) -> None:
         self._source, self._path, self._events, self._now = source, str(path.resolve()), events, now
         self._was_loaded: bool | None = None
         self._earlier: list[np.ndarray] = []
 
     def without_stored(self, batch: Batch, key: str | None) -> Batch:
-        """Call it with each chunk in turn. A line that the file holds five times and the store three is kept twice."""
+        """Drops the stored events from the next chunk. Of five equal lines, two stay if three are stored."""
         if not batch or batch.ids or not self._recognises(batch):
             return batch
         names = sorted(batch.labels)
         marks = np.array(_marks(batch.times, batch.texts, {name: batch.labels[name] for name in names}))
         self._earlier.append(marks)
         if key and self._events.has_delivery(self._source, key):
-            return batch  # the store drops it whole
+            return batch  # The store recognises the key and drops the whole chunk.
         spare = self._stored(batch, names)
         for earlier in self._earlier[:-1]:
             spare.subtract(earlier[np.isin(earlier, marks)].tolist())

@@ -1,1 +1,1 @@
-"""One module per layout of bytes: numbered lines in, records out."""
+"""One module for each `format`. Each turns numbered lines into records."""

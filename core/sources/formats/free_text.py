@@ -8,11 +8,11 @@ from ..connector import TEXT, TIME, Entry, Record
 from ..files.lines import Line
 from ..parse.patterns import TimedPattern
 from .logs import each_line
-from .stack_traces import Open, by_shape, joined, level_of
+from .stack_traces import OpenEvent, joined, level_of
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _LEADING_TIME = re.compile(
-    r"(\[?[A-Za-z]{3,8}\]?[ :|-]{1,6}(?=\[?\d{4}[-/])|\d+:[A-Z] )?"  # a level may come first; Redis puts its process
+    r"(\[?[A-Za-z]{3,8}\]?[ :|-]{1,6}(?=\[?\d{4}[-/])|\d+:[A-Z] )?"  # A level may come first, or Redis's process id.
     rf"\[?(\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[-+]\d\d:?\d\d\b| UTC\b)?"
     rf"|\d\d/[A-Z][a-z]{{2}}/\d{{4}}[: ]{_CLOCK}(?: [-+]\d{{4}})?"
     rf"|\d\d?[-/. ]\w{{1,3}}[-/. ]\d{{4}} {_CLOCK}"
@@ -27,7 +27,7 @@ def read_text(lines: Iterator[Line], pattern: str | None, state: Record) -> Iter
 
 
 def _by_leading_time(lines: Iterator[Line], state: Record) -> Iterator[Entry]:
-    """A line with no time of its own takes the last one seen, which `state` keeps."""
+    """Reads lines that start with a time. A line without one takes the last time seen, which `state` keeps."""
 
     def parse(line: str) -> Record:
         if stamp := _LEADING_TIME.match(line):
@@ -37,18 +37,18 @@ def _by_leading_time(lines: Iterator[Line], state: Record) -> Iterator[Entry]:
             record["time"] = record[TIME] = state["time"]
         return record
 
-    return joined(each_line(lines, parse), lambda event, record: not record["stamped"] and by_shape(event, record))
+    return joined(each_line(lines, parse), lambda event, line: not line["stamped"] and event.is_continued_by(line))
 
 
 def _by_pattern(lines: Iterator[Line], pattern: TimedPattern) -> Iterator[Entry]:
-    """A line that does not match continues the event before it."""
+    """Starts an event at each line that matches. Any other line continues the event before it."""
 
     def parse(line: str) -> Record:
         if not (match := pattern.search(line)):
             return {_UNMATCHED: True, TEXT: line}
         return {"message": line, "level": level_of(line), **match.groupdict(), TEXT: line}
 
-    def continues(event: Open, record: Record) -> bool:
+    def continues(event: OpenEvent, record: Record) -> bool:
         return _UNMATCHED in record and _UNMATCHED not in event.record
 
     for entry in joined(each_line(lines, parse), continues):

@@ -1,4 +1,4 @@
-"""JSON: an object a line, an array, or documents that span lines."""
+"""Reads JSON that has one object on each line, one array, or documents that span lines."""
 
 import json
 import re
@@ -24,14 +24,14 @@ from ..limits import (
     WHOLE_VALUES,
 )
 
-_BETWEEN_VALUES = re.compile(r"[\s,]*", re.ASCII)
+_VALUE_START = re.compile(r"[^\s,]", re.ASCII)
 _OVER = "over the limit of {:,} values or {:,} objects; send one event a line"
 _TOO_MANY = _OVER.format(JSON_VALUES, JSON_CONTAINERS)
 _TOO_DEEP = f"nested deeper than the limit of {JSON_DEPTH} levels"
 
 
 def parse_json(data: bytes) -> Any:
-    """Raises ValueError."""
+    """Parses one JSON value within the limits on size and depth, or raises ValueError."""
     containers = data.count(b"{") + data.count(b"[") if len(data) > 2 * JSON_DEPTH else 0
     if containers > WHOLE_CONTAINERS or (len(data) > WHOLE_VALUES and data.count(b",") > WHOLE_VALUES):
         raise ValueError(_OVER.format(WHOLE_VALUES, WHOLE_CONTAINERS))
@@ -48,25 +48,24 @@ def parse_json(data: bytes) -> Any:
 
 
 def _as_python_writes_it(data: bytes, error: orjson.JSONDecodeError) -> Any:
-    """Python's `json.dumps` also writes NaN, Infinity and half a surrogate pair."""
+    """Parses what orjson refuses but Python's `json.dumps` writes: NaN, Infinity and half a surrogate pair."""
     try:
         value = json.loads(data.decode(), parse_constant=lambda _: None)
         return orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except UnicodeDecodeError:
         raise ValueError("not UTF-8 text") from None
     except (ValueError, RecursionError):
-        raise ValueError(
-            _TOO_DEEP if "depth" in error.msg else f"not JSON: {error.msg} at column {error.colno}"
-        ) from None
+        reason = _TOO_DEEP if "depth" in error.msg else f"not JSON: {error.msg} at column {error.colno}"
+        raise ValueError(reason) from None
 
 
 def read_json(lines: Iterator[Line], *, from_start: bool = True, tally: Tally | None = None) -> Iterator[Entry]:
-    """Where the input is one line that holds an array, an item's position stands for its line."""
+    """Yields each object with its line number, or with its position where the input is one line that holds an array."""
     head = list(islice(lines, 2))
     alone = from_start and len(head) == 1
     if from_start and _spans_lines(head):
         lines = _documents(chain(head, lines))
-    elif alone and head[0][1].startswith(b"[") and len(head[0][1]) > 2 * MB:  # whole, it would take 12 times its size
+    elif alone and head[0][1].startswith(b"[") and len(head[0][1]) > 2 * MB:  # Parsed whole, it would grow 12-fold.
         lines = enumerate((item for _, item in _documents(iter(head))), 1)
     else:
         lines = chain(head, lines)
@@ -90,27 +89,26 @@ def read_json(lines: Iterator[Line], *, from_start: bool = True, tally: Tally | 
 
 
 def _spans_lines(head: list[Line]) -> bool:
-    """False for an object a line, even when the first line is the broken one."""
+    """Tells an indented document from one object a line by the first two lines, even if the first is broken."""
     if len(head) < 2:
         return False
     first, second = head[0][1].strip(), head[1][1].rstrip()
     starts_its_own = second.startswith(b"{") and second.endswith(b"}") and not first.startswith(b"[")
-    return (
-        (first == b"[" or first.startswith((b"{", b"[{"))) and first.endswith((b",", b"{", b"[")) and not starts_its_own
-    )
+    opens = first == b"[" or first.startswith((b"{", b"[{"))
+    return opens and first.endswith((b",", b"{", b"[")) and not starts_its_own
 
 
 def _joined(lines: Iterator[Line]) -> tuple[str, Sequence[int]]:
-    """The text without its indentation, and the number that each of its lines had.
+    """Joins the lines without their indentation, and gives the number that each line had.
 
-    A character stands for a byte, which is enough to find where values end: one emoji would make all four times as big.
+    It decodes as Latin-1, which is enough to find where values end. In UTF-8 one emoji would quadruple the memory.
     """
     numbers = array("q")
     data: bytes | bytearray = b""
     for number, line in lines:
         numbers.append(number)
         if len(numbers) == 1:
-            data = line.strip()  # one long line is not copied
+            data = line.strip()  # A single long line is not copied.
         else:
             data = bytearray(data) if len(numbers) == 2 else data
             data += b"\n" + line.strip()
@@ -125,11 +123,12 @@ def _joined(lines: Iterator[Line]) -> tuple[str, Sequence[int]]:
 
 
 def _documents(lines: Iterator[Line]) -> Iterator[Line]:
-    """Each object of the documents, and of their outer arrays, as if it stood on the line where it starts."""
-    (text, numbers), decoder = _joined(lines), json.JSONDecoder(object_pairs_hook=len)  # keeps no object
+    """Splits documents and their outer arrays into objects, each with the number of the line where it starts."""
+    (text, numbers), decoder = _joined(lines), json.JSONDecoder(object_pairs_hook=len)  # It builds no objects.
     rows, starts, ends = array("q"), array("q"), array("q")
     position = row = open_arrays = 0
-    while (start := _next_value(text, position)) < len(text):
+    while value := _VALUE_START.search(text, position):
+        start = value.start()
         row += text.count("\n", position, start)
         position = start + 1
         if text[start] == ("]" if open_arrays else "["):
@@ -151,7 +150,3 @@ def _documents(lines: Iterator[Line]) -> Iterator[Line]:
         raise InputError(f"line {numbers[-1]}: not JSON: the array is never closed")
     found = zip(rows, starts, ends, strict=True)
     return ((numbers[row], text[start:end].encode("latin-1")) for row, start, end in found)
-
-
-def _next_value(text: str, position: int) -> int:
-    return cast(re.Match[str], _BETWEEN_VALUES.match(text, position)).end()

@@ -13,17 +13,18 @@ _PAIR = re.compile(r'(?<!\S)([^\s="]++)=(?:"((?:[^"\\]|\\.)*+)"|(\S*+))')
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
 
-_QUOTED = r'"((?:[^"\\]|\\.)*+)"'
+_QUOTED = r'(?:[^"\\]|\\.)*+'
 _ACCESS = re.compile(
-    rf"\s*+(?:(\S++) )??([^\s,]++(?:, [^\s,]++)*+) \S++ ([^\[]{{1,200}}?) \[([^\]]{{1,60}})\] {_QUOTED} "
-    rf"(\d{{3}}) (\d++|-)(?: {_QUOTED} {_QUOTED})?(.*)"
+    r"\s*+(?:(?P<host>\S++) )??(?P<client>[^\s,]++(?:, [^\s,]++)*+) \S++ (?P<user>[^\[]{1,200}?) "
+    rf'\[(?P<time>[^\]]{{1,60}})\] "(?P<request>{_QUOTED})" (?P<status>\d{{3}}) (?P<bytes>\d++|-)'
+    rf'(?: "(?P<referer>{_QUOTED})" "(?P<user_agent>{_QUOTED})")?(?P<extra>.*)'
 )
 _REQUEST = re.compile(r"([A-Z]{3,20}) (\S++)(?: (\S++))?")
 _ID_SEGMENT = re.compile(r"(?<=/)(?:\d+|(?=[a-fA-F-]*\d)[0-9a-fA-F-]{16,})(?=/|$)")
 
 
 def each_line(lines: Iterator[Line], parse: Callable[[str], Record]) -> Iterator[Entry]:
-    """A byte that is not UTF-8 becomes U+FFFD, since logs quote whatever they are sent."""
+    """Parses each line. A byte that is not UTF-8 becomes U+FFFD, since logs quote whatever they are sent."""
     for number, line in lines:
         if len(line) > LINE_BYTES:
             yield too_long(number, line)
@@ -59,28 +60,14 @@ def logfmt(line: str) -> Record:
 def access(line: str) -> Record:
     if not (match := _ACCESS.match(line)):
         raise ValueError("not an access log line in the common or combined format")
-    host, client, user, time, request, status, size, referer, agent, rest = match.groups()
+    record: Record = match.groupdict()
+    request, rest = record.pop("request"), record["extra"]
     method, target, protocol = parts.groups() if (parts := _REQUEST.fullmatch(request)) else (None, "", None)
     path, _, query = target.partition("?")
-    return {
-        **pairs(rest),
-        "host": host,
-        "client": client,
-        "user": user,
-        "time": time,
-        "method": method,
-        "path": path,
-        "route": _route(path[:500]),
-        "query": query,
-        "protocol": protocol,
-        "status": status,
-        "bytes": size,
-        "referer": referer,
-        "user_agent": agent,
-        "extra": rest.strip(),
-        TIME: time,
-        TEXT: f'"{request}" {status} {size} from {client}{rest}',
-    }
+    record.update(method=method, path=path, route=_route(path[:500]), query=query, protocol=protocol)
+    record["extra"], record[TIME] = rest.strip(), record["time"]
+    record[TEXT] = f'"{request}" {record["status"]} {record["bytes"]} from {record["client"]}{rest}'
+    return pairs(rest) | record if rest else record
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Joining the lines of a stack trace into one event."""
+"""Joins the lines of a stack trace into one event."""
 
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -22,14 +22,14 @@ _LEVEL = re.compile(
 
 
 def level_of(line: str) -> str | None:
-    """The level that a line states near its start."""
+    """Finds the level that a line states near its start, such as `error`."""
     if line.startswith((_PYTHON_START, "panic: ")):
         return "error"
     return (match[1] or match[2]).lower() if (match := _LEVEL.search(line, 0, 120)) else None
 
 
 @dataclass(slots=True)
-class Open:
+class OpenEvent:
     """An event that more lines may join."""
 
     number: int
@@ -45,12 +45,12 @@ class Open:
         self.in_python = line.startswith(_PYTHON_START) or (self.in_python and line[:1].isspace())
         self.in_go = self.in_go or line.startswith("goroutine ")
 
-    def is_continued_by(self, line: str) -> bool:
+    def is_continued_by(self, record: Record) -> bool:
+        """Judges by its shape whether the next line is part of this event's stack trace."""
+        line: str = record[TEXT]
         if line[:1].isspace() or line.startswith(_LINKS):
             return True
-        if self.in_python and _PYTHON_END.match(line):
-            return True
-        if self.in_go and _GO_FRAME.match(line):
+        if (self.in_python and _PYTHON_END.match(line)) or (self.in_go and _GO_FRAME.match(line)):
             return True
         last = self.lines[-1]
         if line.startswith(_PYTHON_START) and last.startswith(_LINKS):
@@ -69,11 +69,11 @@ class Open:
 
 def joined(
     entries: Iterator[Entry],
-    continues: Callable[[Open, Record], bool],
+    continues: Callable[[OpenEvent, Record], bool],
     writer: Callable[[Record], Hashable] = lambda _: None,
 ) -> Iterator[Entry]:
-    """Each `writer` has its own open event, since another's lines may fall in the middle of its trace."""
-    events: dict[Hashable, Open] = {}
+    """Joins lines into events. Each `writer`, such as a process, has its own open event, since their lines may mix."""
+    events: dict[Hashable, OpenEvent] = {}
     for entry in entries:
         if isinstance(entry, Rejection):
             yield entry
@@ -85,10 +85,6 @@ def joined(
                 yield events.pop(key).close()
             elif len(events) >= MOST_LINES:
                 yield events.pop(next(iter(events))).close()
-            event = events[key] = Open(number, record, [])
+            event = events[key] = OpenEvent(number, record, [])
         event.add(record[TEXT])
     yield from (event.close() for event in events.values())
-
-
-def by_shape(event: Open, record: Record) -> bool:
-    return event.is_continued_by(record[TEXT])

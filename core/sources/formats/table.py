@@ -1,4 +1,4 @@
-"""CSV as programs and spreadsheets save it."""
+"""Reads CSV as programs and spreadsheets save it."""
 
 import csv
 import re
@@ -16,13 +16,13 @@ _DELIMITERS = ",;\t|"
 _NEVER_CLOSED = "a quote is never closed"
 _HEADER_WITHIN = 30
 _ROW_WITHIN = 1000
-"""Lines that one row's quoted cells may span; past that, a quote was left open."""
+"""One row's quoted cells may span this many lines. Past that, a quote is taken to have been left open."""
 
 csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
 
 
 def read_csv(lines: Iterator[Line], wanted: Sequence[str], needed: str | None, state: Record) -> Iterator[Entry]:
-    """`state` keeps the header, so that a file that grows can be read on from the middle."""
+    """Yields a record for each row. `state` keeps the header, so that a growing file can be read on from the middle."""
     if "header" not in state:
         head = list(islice(lines, _HEADER_WITHIN))
         if not head:
@@ -49,26 +49,25 @@ def read_csv(lines: Iterator[Line], wanted: Sequence[str], needed: str | None, s
 
 
 def _by_column(header: list[str], cells: list[str]) -> bytes:
-    """A rejected row, such that a secret is still known by its column's name."""
+    """Writes a rejected row as JSON with its column names, so that masking still recognises a secret by its name."""
     extra = {"": cells[len(header) :]} if len(cells) > len(header) else {}
     return orjson.dumps({**dict(zip(header, cells, strict=False)), **extra})
 
 
 def _key(name: str) -> str:
-    """`Used Pct` is the column that `used_pct` means."""
+    """Reduces a column's name for comparison, so that `Used Pct` matches `used_pct`."""
     return re.sub(r"[\W_]+", "", name).lower()
 
 
-def _cells(line: bytes, delimiter: str) -> list[str]:
+def _cells(line: bytes, delimiter: str, *, strict: bool = False) -> list[str]:
     text = line.decode(errors="replace")
-    cells = (
-        next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)) if '"' in text else text.split(delimiter)
-    )
-    return list(map(str.strip, cells))
+    if '"' not in text:
+        return list(map(str.strip, text.split(delimiter)))
+    return list(map(str.strip, next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=strict))))
 
 
 def _rows(lines: Iterator[Line], delimiter: str) -> Iterator[tuple[int, bytes, list[str] | None]]:
-    """No cells for a row that never ends; the lines after it are then read as rows of their own."""
+    """Yields each row's number, line and cells. A quote that is never closed costs only its own line."""
     put_back: list[Line] = []
 
     def take() -> Line | None:
@@ -85,24 +84,18 @@ def _rows(lines: Iterator[Line], delimiter: str) -> Iterator[tuple[int, bytes, l
             following.append(more)
             line += b"\n" + more[1]
             is_open = open_cell.fullmatch(b'"' + more[1])
-        if is_open or len(line) > LINE_BYTES or (following and not _is_strict(line, delimiter)):
+        try:
+            # Strict reading finds a stray quote that was closed only by the opening quote of a later row's cell.
+            cells = None if is_open or len(line) > LINE_BYTES else _cells(line, delimiter, strict=bool(following))
+        except csv.Error:
+            cells = None
+        if cells is None:
             put_back += reversed(following)
-            yield number, first[1], None
-        else:
-            yield number, line, _cells(line, delimiter)
-
-
-def _is_strict(row: bytes, delimiter: str) -> bool:
-    """False where a stray quote was closed only by the opening quote of a later row's cell."""
-    try:
-        next(csv.reader([row.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return False
-    return True
+        yield number, first[1] if cells is None else line, cells
 
 
 def _find_header(head: list[bytes], wanted: Sequence[str], needed: str | None) -> tuple[int, str, list[str]]:
-    """The row and delimiter that name the most of the catalog's fields; with none named, the first full row."""
+    """Finds the row and delimiter that name the most of the catalog's fields, or else the first full row."""
     spelling = {_key(name): name for name in wanted}
     tables = {delimiter: [_cells(line[:LINE_BYTES], delimiter) for line in head] for delimiter in _DELIMITERS}
 

@@ -11,20 +11,19 @@ from ..parse.event_text import as_json
 from ..parse.fields import text_of
 from .json_lines import parse_json
 from .logs import tidied
-from .stack_traces import by_shape, joined, level_of
+from .stack_traces import OpenEvent, joined, level_of
 
 _DOCKER_SPLITS_AT = 16 * 1024
-_PRIORITIES = dict(
-    zip("01234567", ("emerg", "alert", "crit", "error", "warning", "notice", "info", "debug"), strict=True)
-)
+_LEVELS = ("emerg", "alert", "crit", "error", "warning", "notice", "info", "debug")
+_PRIORITIES = {str(priority): level for priority, level in enumerate(_LEVELS)}
 
 
 def read_docker(entries: Iterator[Entry]) -> Iterator[Entry]:
-    return joined(_docker_lines(entries), by_shape, lambda record: str(record.get("stream")))
+    return joined(_docker_lines(entries), OpenEvent.is_continued_by, lambda record: str(record.get("stream")))
 
 
 def _docker_lines(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Docker splits a long line into entries, of which only the last ends in a newline."""
+    """Rejoins the long lines that Docker splits into entries, of which only the last ends in a newline."""
     pieces: dict[str, tuple[int, Record]] = {}
     for entry in entries:
         if isinstance(entry, Rejection):
@@ -50,7 +49,7 @@ def _docker_record(entry: Record) -> Record:
 
 
 def line_fields(line: str) -> Record:
-    """A wrapped line's message and level, and its own fields where it is JSON."""
+    """Gives a line's message and level, and its own fields if the line is itself JSON."""
     if line.startswith('{"'):
         with suppress(ValueError):
             return {"message": line, "level": None, **parse_json(line.encode())}
@@ -59,7 +58,7 @@ def line_fields(line: str) -> Record:
 
 def read_journald(entries: Iterator[Entry]) -> Iterator[Entry]:
     records = (entry if isinstance(entry, Rejection) else (entry[0], _journal_record(entry[1])) for entry in entries)
-    return joined(records, by_shape, lambda record: str(record.get("_PID")))
+    return joined(records, OpenEvent.is_continued_by, lambda record: str(record.get("_PID")))
 
 
 def _journal_record(entry: Record) -> Record:
@@ -81,7 +80,7 @@ def _journal_record(entry: Record) -> Record:
 
 
 def _journal_text(value: Any) -> str:
-    """A field that is not printable comes as a list of its bytes, and one that was set twice as a list of both."""
+    """Reads a journal field. An unprintable one comes as a list of bytes, and one set twice as a list of both."""
     if not isinstance(value, list):
         return text_of(value) or ""
     items = cast(list[Any], value)

@@ -1,8 +1,9 @@
-"""Proposing a source's config from sample records: its time, entity, labels, measurements and text."""
+"""Proposes a source's config from sample records: its time, entity, labels, measurements and text."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, cast
 
 from ....catalog.errors import InputError
@@ -34,10 +35,10 @@ Fields = dict[str, list[Any]]
 
 
 def propose(sample: Sample, now: float) -> Record:
-    """The `config` of a source that reads files like the sample."""
+    """Gives the `config` of a source that reads files like the sample."""
     config: Record = {} if sample.format == "json" else {"format": sample.format}
     if sample.format not in ("json", "csv", "logfmt"):
-        return config  # the format brings its own time and labels
+        return config  # The format brings its own time and labels.
     fields: Fields = defaultdict(list)
     for record in sample.records:
         for path, value in _leaves(record, ""):
@@ -49,10 +50,8 @@ def propose(sample: Sample, now: float) -> Record:
         path = min(complete, key=lambda path: (*TIME_NAMES, path.lower()).index(path.lower()))
         config |= {"event_time_field": path, **_time_format(path, times[path], now)}
     # A field's name goes into the catalog, so one that holds a secret or would read as a template stays out.
-    usable = {
-        path for path in fields if not is_secret_name(path) and mask(path) == path and not re.search("[{}:!]", path)
-    }
-    fields = {path: values for path, values in fields.items() if path in usable and path not in times}
+    unusable = {path for path in fields if is_secret_name(path) or mask(path) != path or re.search("[{}:!]", path)}
+    fields = {path: values for path, values in fields.items() if path not in unusable and path not in times}
 
     text = next((path for name in _TEXT_NAMES for path in fields if path.lower() == name), None)
     prose = [path for path, values in fields.items() if path != text and _is_prose(values)]
@@ -65,7 +64,7 @@ def propose(sample: Sample, now: float) -> Record:
     chosen: list[tuple[str, Record]] = [(entity, {"primary": True})] if entity else []
     chosen += [(path, {}) for path in labels[:_MOST_LABELS]]
     chosen += [(path, {"type": "number"}) for path in numbers[:_MOST_MEASUREMENTS]]
-    if text and not prose and sample.format != "logfmt":  # otherwise the whole record, so that no error text is lost
+    if text and not prose and sample.format != "logfmt":  # Otherwise the text is the whole record.
         config["text_template"] = f"{{{text}}}"
     return config | {"labels": list(_declared(chosen))}
 
@@ -79,19 +78,17 @@ def _leaves(record: Record, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _share(values: list[Any], read: Callable[[Any], object]) -> float:
-    """Of the values that `read` takes."""
+    """Gives the share of the values that `read` accepts without a ValueError."""
     taken = 0
     for value in values:
-        try:
+        with suppress(ValueError):
             read(value)
             taken += 1
-        except ValueError:
-            pass
     return taken / len(values)
 
 
 def _is_time(path: str, values: list[Any], now: float) -> bool:
-    """A number is a time only by its name, since a byte count can look like one."""
+    """Says whether a field holds times. A number counts only if its name says so, since a byte count looks alike."""
     words = set(words_of(path))
     if _share(values[:200], number_of) > 0.5 and not words & {"ts", "t", "time", "timestamp", "at", "date", "epoch"}:
         return False
@@ -132,7 +129,7 @@ def _is_label(path: str, values: list[Any]) -> bool:
 
 
 def _entity(fields: Fields, records: int) -> str | None:
-    """A field that nearly every record has: one that is named like a service or a host, or else the finest label."""
+    """Picks the entity from the fields that most records have: one named like a service or host, or the most varied."""
     common = [path for path, values in fields.items() if len(values) >= 0.8 * records]
     common = [path for path in common if _STATE_WORDS.isdisjoint(words_of(path))]
     for word in (*_ENTITY_WORDS, *_PLACE_WORDS):

@@ -1,4 +1,4 @@
-"""Working out a sample file's connector and format, for `init --from`."""
+"""Works out a sample file's connector and format, for `init --from`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,16 +45,14 @@ def read_sample(path: Path) -> Sample:
             return Sample("webhook", format, _read_as(format, lines))
         return Sample("webhook", "json", records)
     is_table = bool({".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes})
-    format = (
-        "csv" if is_table else next(format for format in ("access", "logfmt", "csv", "text") if _fits(format, lines))
-    )
+    format = "csv" if is_table else next((each for each in ("access", "logfmt", "csv") if _fits(each, lines)), "text")
     if not (records := _read_as(format, lines)):
         raise InputError(f"{path} has no rows that can be read as {format}")
     return Sample("webhook", format, records)
 
 
 def _head(lines: Iterator[Line]) -> Iterator[Line]:
-    """Enough for a whole JSON document, which cannot be read in part."""
+    """Takes as many lines as one JSON document may have, because a document cannot be read in part."""
     size = 0
     for line in islice(lines, BODY_LINES + 1):
         yield line
@@ -69,7 +67,7 @@ def _mostly_read(entries: Iterator[Entry]) -> list[Record]:
 
 
 def _read_as(format: str, lines: list[Line]) -> list[Record]:
-    # Naming a time field keeps each time under its own name; a table would have to have that column.
+    # Naming a time field stops `ts` and the like from being taken out of the records. CSV would require that column.
     config = Webhook(event_time_field=None if format == "csv" else "time")
     return _mostly_read(read_entries(config, format, iter(lines), {}))
 
@@ -80,8 +78,8 @@ def _fits(format: str, lines: list[Line]) -> bool:
         return sum(b"=" in line.split(None, 1)[0] for _, line in head) * 2 > len(head)
     with suppress(InputError):
         records = _read_as(format, head)
-        if format == "csv":  # a log line has commas too, but a header has no digits to speak of
+        if format == "csv":  # A log line has commas too, but a header has few digits.
             names = {name for record in records for name in record}
             return len(names) > 1 and all(len(name) < 40 and sum(map(str.isdigit, name)) < 4 for name in names)
-        return bool(records) or format == "text"
+        return bool(records)
     return False

@@ -1,15 +1,15 @@
-"""Records to a batch of masked events, a column at a time."""
+"""Turns records into a batch of masked events, one column at a time."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from ....catalog.sources import WHOLE_SOURCE, Label
 from ...model.event import Batch, Rejection
 from ...text.masking import mask_all
-from ..connector import ID, LABELS, TEXT, TIME, Connector, Record
+from ..connector import ID, LABELS, TEXT, TIME, Connector, Entry, Record
 from ..limits import OPEN_LABELS
 from .event_text import as_json, filled, plain_texts
 from .fields import column, texts_of
@@ -22,16 +22,19 @@ _NOT_IN_A_NAME = re.compile(r"^[^A-Za-z0-9]+|[^A-Za-z0-9_.-]")
 @dataclass
 class Built:
     batch: Batch
-    rejections: list[Rejection] = field(default_factory=list[Rejection])
-    gaps: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])
-    """Lines that became events, but without a label that could not be read."""
+    rejections: list[Rejection]
+    gaps: list[tuple[int, str]]
+    """These lines became events, but lack a label that could not be read. Each comes with the reason."""
 
 
-def build_batch(config: Connector, lines: Sequence[int], records: Sequence[Record], now: float) -> Built:
+def build_batch(config: Connector, entries: Sequence[Entry], now: float) -> Built:
+    read = [entry for entry in entries if not isinstance(entry, Rejection)]
+    unread = [entry for entry in entries if isinstance(entry, Rejection)] if len(read) < len(entries) else []
+    lines, records = [line for line, _ in read], [record for _, record in read]
     times, untimed = _times(config, records, now)
-    built = Built(Batch(times, []))
+    built = Built(Batch(times, []), unread, [])
     if untimed:
-        built.rejections = [Rejection(lines[row], why, _original(records[row])) for row, why in untimed.items()]
+        built.rejections += [Rejection(lines[row], why, _original(records[row])) for row, why in untimed.items()]
         lines = [line for row, line in enumerate(lines) if row not in untimed]
         records = [record for row, record in enumerate(records) if row not in untimed]
     if not records:
@@ -55,7 +58,7 @@ def build_batch(config: Connector, lines: Sequence[int], records: Sequence[Recor
 
 
 def _times(config: Connector, records: Sequence[Record], now: float) -> tuple[list[float], Problems]:
-    """Only a source that names no time field, and a record that brings no time of its own, takes `now`."""
+    """Reads each record's time. `now` is used only if the source names no time field and the record brings no time."""
     path = config.event_time_field
     values = column(records, path) if path else [record.get(TIME, now) for record in records]
     reader = TimeReader(config.timezone, config.time_format, now)
@@ -71,7 +74,7 @@ def _times(config: Connector, records: Sequence[Record], now: float) -> tuple[li
 
 
 def _label_values(config: Connector, records: Sequence[Record]) -> list[tuple[Label, list[Any]]]:
-    """The labels that any of these records has, declared or brought along."""
+    """Gives each label that any record has, with its raw values. An open label need not be declared."""
     found = [
         (label, column(records, label.field or label.name) if label.const is None else [label.const] * len(records))
         for label in config.all_labels()
@@ -99,5 +102,5 @@ def _original(record: Record, without: str | None = None) -> str:
 
 
 def _safe(texts: list[str]) -> list[str]:
-    """PostgreSQL cannot hold a NUL in text."""
+    """Masks secrets and replaces NUL characters, which PostgreSQL cannot hold in text."""
     return mask_all([text.replace("\0", "\ufffd") for text in texts] if any("\0" in text for text in texts) else texts)

@@ -1,4 +1,4 @@
-"""An event's line: the catalog's template, the connector's own text, or else the record as JSON."""
+"""Writes an event's text from the catalog's template, or else the connector's own text, or else the record as JSON."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def as_json(record: Record, without: str | None = None) -> str:
 
 
 def plain_texts(records: Sequence[Record], time_field: str | None) -> list[str]:
-    """The time is left out, since it is shown beside the line. Takes it out of the records too, which is quicker."""
+    """Gives texts without a template. They omit the time, which this may also remove from the records."""
     texts = texts_of(column(records, TEXT))
     if any(texts) or ID in records[0] or FILE in records[0]:
         return [text or as_json(record, time_field) for text, record in zip(texts, records, strict=True)]
@@ -35,7 +35,7 @@ def plain_texts(records: Sequence[Record], time_field: str | None) -> list[str]:
 
 
 def filled(template: str, records: Sequence[Record], labels: Mapping[str, Sequence[Any]]) -> list[str | None]:
-    """A placeholder is a dotted path, or a label where that leads nowhere or to an object. None where none is found."""
+    """Fills the template for each record, by dotted path or else by label. Gives None where no field is found."""
     columns: list[list[str | None]] = []
     layout, position = "", 0
     for match in _PLACEHOLDER.finditer(template):

@@ -1,4 +1,4 @@
-"""Reading one field from many records at once, as text or as a number."""
+"""Reads one field from many records at once, as text or as a number."""
 
 import hashlib
 import math
@@ -18,7 +18,7 @@ _SPACING = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 
 
 def lookup(value: Any, path: str) -> Any:
-    """A dotted path. A key may itself hold dots, as `resource.service.name` does, and a number indexes a list."""
+    """Follows a dotted path. A key may itself hold dots, as `service.name` does, and a number indexes a list."""
     if isinstance(value, list):
         head, _, rest = path.partition(".")
         items = cast(list[Any], value)
@@ -51,7 +51,7 @@ def text_of(value: object) -> str | None:
 
 
 def digest(*parts: object) -> str:
-    """A short id for any JSON values, whatever the order of their keys."""
+    """Gives a short id for any JSON values, whatever the order of their keys."""
     return hashlib.blake2b(orjson.dumps(parts, str, orjson.OPT_SORT_KEYS), digest_size=12).hexdigest()
 
 
@@ -67,7 +67,7 @@ def texts_of(values: list[Any]) -> list[str | None]:
 
 
 def number_of(value: object) -> float | None:
-    """None for a value that says there is none. Raises ValueError rather than guess what `1,234` means."""
+    """Reads a number, or None for the likes of `n/a`. Raises ValueError rather than guess what `1,234` means."""
     if isinstance(value, int | float):
         return float(value) if math.isfinite(value) else None
     spelled = (text_of(value) or "").strip()

@@ -1,4 +1,4 @@
-"""A column of raw values to a label or a measurement. Each distinct value is worked on once."""
+"""Turns a column of raw values into a label or a measurement. Each distinct value is worked on once."""
 
 import re
 from collections.abc import Callable
@@ -12,13 +12,13 @@ from .patterns import TimedPattern
 
 T = TypeVar("T")
 Problems = dict[int, str]
-"""What is wrong, by row."""
+"""Maps a row to what is wrong with its value."""
 
-_WHOLE_FLOAT = re.compile(r"(\d{3,})\.0+")  # a spreadsheet's 500.0, but not version 1.0
+_WHOLE_FLOAT = re.compile(r"(\d{3,})\.0+")  # This matches a spreadsheet's 500.0, but not version 1.0.
 
 
 def quoted(value: object) -> str:
-    """A value for a message."""
+    """Quotes a value for an error message, masked and shortened."""
     return repr(mask_all([str(value)[:QUOTED_CHARS]])[0][:60])
 
 
@@ -36,7 +36,7 @@ def label_column(label: Label, values: list[Any], problems: Problems) -> list[st
 
 def number_column(label: Label, values: list[Any], problems: Problems) -> list[float | None]:
     if label.pattern is None and not label.map and set(map(type, values)) <= {float, int, type(None)}:
-        return [None if value is None or value - value else float(value) for value in values]  # NaN - NaN is true
+        return [None if value is None or value - value else float(value) for value in values]  # NaN - NaN is NaN.
     rewrite = _rewriter(label)
 
     def read(text: str) -> float | None:

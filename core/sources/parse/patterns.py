@@ -16,12 +16,13 @@ _USUAL_S = 0.0002
 
 
 class TimedPattern:
-    """One slow value raises ValueError. A pattern that keeps being slow raises LimitError."""
+    """A pattern that raises ValueError on one slow value, and LimitError when it keeps being slow."""
 
     def __init__(self, pattern: str, owner: str) -> None:
         import regex
 
         self._pattern, self._owner, self._spent = regex.compile(pattern), owner, 0.0
+        self._too_slow = f"the pattern of {owner} is too slow: past the limit of"
 
     def search(self, text: str) -> "Match[str] | None":
         return self._timed(lambda: self._pattern.search(text, timeout=PATTERN_S))
@@ -36,16 +37,12 @@ class TimedPattern:
 
     def _timed(self, call: Callable[[], T]) -> T:
         if self._spent > PATTERN_BATCH_S:
-            raise LimitError(
-                f"the pattern of {self._owner} is too slow: past the limit of {PATTERN_BATCH_S:g}s a batch"
-            )
+            raise LimitError(f"{self._too_slow} {PATTERN_BATCH_S:g}s a batch")
         started = time.perf_counter()
         try:
             return call()
         except TimeoutError:
-            raise ValueError(
-                f"the pattern of {self._owner} is too slow: past the limit of {PATTERN_S}s a value"
-            ) from None
+            raise ValueError(f"{self._too_slow} {PATTERN_S}s a value") from None
         finally:
             # Time spent waiting for a busy machine is not the pattern's, so quick calls earn some back.
             self._spent = max(self._spent + min(time.perf_counter() - started, PATTERN_S) - _USUAL_S, 0)

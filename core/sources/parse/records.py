@@ -1,6 +1,7 @@
-"""Numbered lines to records: first the source's format, then its connector."""
+"""Turns numbered lines into records, first by the source's format and then by its connector."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 
 from ...model.event import Rejection
@@ -17,11 +18,11 @@ from .fields import text_of
 
 TIME_NAMES = ("@timestamp", "timestamp", "ts", "time", "created_at")
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
-"""What code raises on JSON that is not of the shape it expects."""
+"""Code raises these errors on JSON that is not of the shape it expects."""
 
 
 def format_of(config: Connector, file_name: str) -> str:
-    """The source's own, or else what the file's name says."""
+    """Gives the source's `format`, or else the one that the file's name suggests."""
     suffix = PurePath(file_name.lower().removesuffix(".gz")).suffix
     return config.format or ("csv" if config.any_format and suffix in (".csv", ".tsv") else "json")
 
@@ -29,7 +30,7 @@ def format_of(config: Connector, file_name: str) -> str:
 def read_entries(
     config: Connector, format: str, lines: Iterator[Line], state: Record, tally: Tally | None = None
 ) -> Iterator[Entry]:
-    """`state` is what a format needs in order to read on from the middle of a file."""
+    """Parses lines in a format. `state` keeps what is needed to read on from the middle of a file, such as a header."""
     from_start, state["begun"] = "begun" not in state, True
     if format in ("json", "docker", "journald"):
         entries = read_json(lines, from_start=from_start, tally=tally)
@@ -39,24 +40,18 @@ def read_entries(
         case "csv":
             return read_csv(lines, fields_read(config), config.event_time_field, state)
         case "logfmt":
-            return with_usual_time(config, each_line(lines, logfmt))
+            return each_line(lines, lambda line: take_usual_time(config, logfmt(line)))
         case "access":
             return each_line(lines, access)
         case _:
             pattern = config.pattern if isinstance(config, Formatted) else None
-            return with_usual_time(config, read_text(lines, pattern, state))
+            entries = read_text(lines, pattern, state)
+            return (e if isinstance(e, Rejection) else (e[0], take_usual_time(config, e[1])) for e in entries)
 
 
-def with_usual_time(config: Connector, entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Where the catalog names no time field, a log's is taken from the names that logs give it."""
-    for entry in entries:
-        if config.event_time_field is None and not isinstance(entry, Rejection):
-            take_usual_time(entry[1])
-        yield entry
-
-
-def take_usual_time(record: Record) -> Record:
-    if TIME not in record and (name := next((name for name in TIME_NAMES if name in record), None)):
+def take_usual_time(config: Connector, record: Record) -> Record:
+    """Unless the catalog names a time field, takes the record's time from a field with a usual name, such as `ts`."""
+    if not (config.event_time_field or TIME in record) and (name := next((n for n in TIME_NAMES if n in record), None)):
         record[TIME] = record.pop(name)
     return record
 
@@ -73,26 +68,26 @@ def _unpacked(config: Connector, entries: Iterator[Entry], memory: Record) -> It
         number, payload = entry
         try:
             for record in config.unpack(payload, memory):
-                yield (
-                    Rejection(number, record.reason, record.text) if isinstance(record, Rejection) else (number, record)
-                )
+                yield replace(record, line=number) if isinstance(record, Rejection) else (number, record)
         except MISSHAPEN as error:
-            yield Rejection(number, describe_misshapen(error), as_json(payload))
+            yield Rejection(number, describe_error(error), as_json(payload))
 
 
 def misshapen(part: object, error: Exception) -> Rejection:
-    """For one part of a payload, so that the others are still read."""
-    return Rejection(0, describe_misshapen(error), text_of(part) or "")
+    """Rejects one part of a payload, such as one alert, so that the other parts are still read."""
+    return Rejection(0, describe_error(error), text_of(part) or "")
 
 
-def describe_misshapen(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
+    if not isinstance(error, MISSHAPEN):
+        return f"{type(error).__name__}: {error}"
     if isinstance(error, ValueError):
         return str(error)
     return "not what this connector reads: " + (f"it has no {error}" if isinstance(error, KeyError) else str(error))
 
 
 def fields_read(config: Connector) -> list[str]:
-    """The paths that the catalog names."""
+    """Lists the paths into a record that the source's config names."""
     labels = [label.field or label.name for label in config.labels if label.const is None]
     named = [config.event_time_field, config.id_field, *labels, *template_fields(config.text_template or "")]
     return [name for name in named if name]

@@ -1,4 +1,4 @@
-"""Event times as systems write them, to epoch seconds. A time that could mean two things is refused."""
+"""Reads times, as systems write them, into epoch seconds. A time that could mean two things is refused."""
 
 import re
 from contextlib import suppress
@@ -28,7 +28,7 @@ class TimeReader:
         self._layout, self._now = layout, now
 
     def read_all(self, values: list[Any]) -> list[float] | None:
-        """The whole column when it is valid ISO 8601 with offsets, as most are; otherwise None."""
+        """Reads a whole column quickly if it is valid ISO 8601 with offsets, as most are. Otherwise gives None."""
         try:
             moments = list(map(datetime.fromisoformat, values))
         except (TypeError, ValueError):
@@ -39,7 +39,7 @@ class TimeReader:
         return times if times and min(times) >= EARLIEST and max(times) <= self._now + AHEAD_S else None
 
     def read(self, value: object) -> float:
-        """Raises ValueError, with words that follow the value in a message."""
+        """Reads one time. The ValueError for a bad one is worded to follow the value, as in "'soon' is not a time"."""
         if isinstance(value, str):
             at = _from_text(value.strip().strip("[]"), self._zone, self._layout, self._now) if len(value) < 80 else None
         elif isinstance(value, datetime):
@@ -53,6 +53,11 @@ class TimeReader:
         if at > self._now + AHEAD_S:
             raise ValueError("is more than an hour in the future; check the sender's clock and the source's `timezone`")
         return at
+
+
+def from_iso(spelled: str) -> float:
+    """Reads a time that an API gives in ISO 8601. One without an offset is in UTC."""
+    return _in_zone(datetime.fromisoformat(spelled), UTC)
 
 
 def _from_epoch(value: float) -> float | None:
@@ -69,7 +74,7 @@ def _in_zone(moment: datetime, zone: tzinfo) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
 
 
-@lru_cache(maxsize=256)  # neighbouring lines share their second
+@lru_cache(maxsize=256)  # Neighbouring lines often have the same time.
 def _from_text(text: str, zone: tzinfo, layout: str | None, now: float) -> float | None:
     if layout:
         with suppress(ValueError, re.error):
@@ -116,7 +121,7 @@ def _offset(name: str | None, seconds: int | None) -> int | None:
 
 
 def _without_year(syslog: re.Match[str], zone: tzinfo, now: float) -> float | None:
-    """The latest such time that has passed."""
+    """Gives a syslog time, which has no year, the latest year that does not put it more than a day ahead."""
     tomorrow = datetime.fromtimestamp(now, UTC) + timedelta(days=1)
     date = f"{_MONTHS.index(syslog[1].lower()) + 1:02}-{int(syslog[2]):02}T{syslog[3]}"
     for year in (tomorrow.year, tomorrow.year - 1):

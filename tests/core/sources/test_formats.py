@@ -220,7 +220,7 @@ FRAGMENTS = [
 def test_any_bytes_are_events_or_rejections_or_an_input_error(format, data):
     with suppress(InputError):
         read = [entry for entry in entries(format, data) if type(entry) is not Rejection]
-        built = build_batch(Webhook(format=format), [n for n, _ in read], [record for _, record in read], NOON)
+        built = build_batch(Webhook(format=format), read, NOON)
         assert len(built.batch) + len(built.rejections) == len(read)
 
 

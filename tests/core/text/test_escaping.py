@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from prefect_triage.core.text.escaping import chat, markdown, one_line, plain
-from prefect_triage.core.text.sparklines import sparkline
+from prefect_triage.core.text.format import sparkline
 
 PIECES = [*"\\`*_[]()<>&|~#!@:-+=.{}%;\n\t\x1b ", "://", "www.", "http", "a", "é", "1", "&#64;", "&lt;", "<img src=x>"]
 texts = st.lists(st.sampled_from(PIECES), max_size=25).map("".join) | st.text()
