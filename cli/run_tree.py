@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from ..core.model.reasons import WokenBy
 from ..core.report.rows import Row
 from .output import emit, paragraph
 
@@ -13,13 +14,12 @@ def print_runs(rows: Iterable[Row], as_json: bool) -> None:
             emit(row)
             continue
         when = datetime.fromisoformat(row["at"]).strftime("%b %d %H:%M")
-        lead = f"{' ' * len(when)}  -> " if row["woken_by"] == "handoff" else f"{when}  "
+        lead = f"{' ' * len(when)}  -> " if row["woken_by"] == WokenBy.HANDOFF else f"{when}  "
         lines = [
             f"{row['agent']} [{found['verdict'] or 'finding'}] {found['label']}={found['key']}: {found['headline']}"
             for found in row["findings"]
         ] or [f"{row['agent']} [{row['outcome'] or row['status']}] {row['reason']}"]
         for line in lines:
             paragraph(line, lead)
-        for note in row["results"]:
-            if " skipped: " in note:
-                paragraph(note, " " * len(when) + "  -> ")
+        for note in row["skipped_handoffs"]:
+            paragraph(note, " " * len(when) + "  -> ")

@@ -6,14 +6,16 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
+from prefect.states import Completed
 
 from ..catalog.compile import TRIAGE_FLOW
+from ..core.model.reasons import RunStatus
 from ..tasks.agent import run_agents
-from ..tasks.context import shift, skipped
+from ..tasks.context import working_on
 from ..tasks.publish.announce import announce
 from ..tasks.publish.run_state import finish
 from ..tasks.recovery import recover, tidy
-from ..tasks.tick import judge_windows
+from ..tasks.tick import run_tick
 from .root_cause import carry_out
 
 
@@ -32,12 +34,13 @@ def triage(
     """
     if run is not None:
         return carry_out(project, run, attempt)
-    with shift(project) as opened:
+    with working_on(project) as opened:
         until = at and at.replace(tzinfo=at.tzinfo or UTC).timestamp()
-        judged = judge_windows(opened, opened.catalog.trigger(trigger), until)
+        judged = run_tick(opened, opened.catalog.trigger(trigger), until)
         lost = recover(opened)
-        settled = [run for run in judged.runs if run.status != "pending"]
-        woken, refused = run_agents(opened, [(run.id, run.attempt) for run in judged.runs if run.status == "pending"])
-        announce(opened, [*settled, *woken, *refused, *lost], time.time())
+        ended = [run for run in judged.runs if run.status is not RunStatus.PENDING]
+        pending = [(run.id, run.attempt) for run in judged.runs if run.status is RunStatus.PENDING]
+        woken, refused = run_agents(opened, pending)
+        announce(opened, [*ended, *woken, *refused, *lost], time.time())
         tidy(opened)
-        return skipped(judged.skipped) if judged.skipped else finish(opened, [*settled, *woken])
+        return Completed(name="Skipped", message=judged.skipped) if judged.skipped else finish(opened, ended + woken)

@@ -1,40 +1,48 @@
-"""A flow run's hold on its project: opened, and kept alive while it works."""
+"""What every flow run needs: its project, its log, and the options that our tasks share."""
 
+import logging
 import threading
 import time
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.logging import get_logger, get_run_logger
 from prefect.runtime import flow_run
-from prefect.states import Completed
+from prefect.utilities.annotations import quote
 
 from ..blocks.publish import open_published
 from ..catalog.errors import StoreError
 from ..core.rules.project import Project
 from ..core.rules.runs.leases import renew
-from .logs import run_logger
 
 DAILY_CAP_VARIABLE = "triage_agent_daily_cap"
+TASK_OPTIONS: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False, "retries": 0}
+"""Our database is the only record of a task's work, whatever the team's Prefect settings say."""
+
+T = TypeVar("T")
 
 
-def flow_run_id() -> str:
-    return str(flow_run.id)
+def quoted(argument: T) -> T:
+    """Stops Prefect from searching a large task argument for futures. The task receives the argument itself."""
+    return cast(T, quote(argument))
 
 
-def skipped(why: str) -> State[Any]:
-    """The end of a flow run that found its work done or not wanted."""
-    return Completed(name="Skipped", message=why)
+def run_logger() -> "logging.Logger | logging.LoggerAdapter[Any]":
+    """The log on the flow run's page, or the worker's log outside a flow run."""
+    return get_run_logger() if FlowRunContext.get() else get_logger("triage")
 
 
 @contextmanager
-def shift(project_name: str) -> Generator[Project]:
+def working_on(project_name: str) -> Generator[Project]:
+    """Opens the deployed project, and renews this flow run's lease in the background until the block ends."""
     project = with_variable_cap(open_published(project_name))
     ended = threading.Event()
-    threading.Thread(target=_keep_alive, args=(project, flow_run_id(), ended), daemon=True).start()
+    threading.Thread(target=_keep_alive, args=(project, str(flow_run.id), ended), daemon=True).start()
     try:
         yield project
     finally:

@@ -8,25 +8,24 @@ from uuid import UUID
 from prefect import Task
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run
 from prefect.states import Pending
 
 from ..catalog.compile import agent_deployment, trigger_deployment
-from ..core.model.reasons import Reason, ReasonCode
+from ..core.model.reasons import Reason, ReasonCode, RunStatus
 from ..core.rules.project import Project
 from ..core.rules.runs.leases import give_up, keep_waiting
 from ..core.store.tables.runs import Run, read_session
-from .context import flow_run_id
 from .flow_runs import api_may_fail
 from .publish.run_state import run_name, run_tags
 
 
 def dispatch_all(project: Project, runs: Iterable[Run]) -> list[Run]:
-    """Returns those that have ended instead, because their deployment is gone."""
+    """Starts the pending runs. Returns those that failed instead, because their deployment is gone."""
     ended: list[Run] = []
-    pending = [run for run in runs if run.status == "pending"]
+    pending = [run for run in runs if run.status is RunStatus.PENDING]
     with api_may_fail("start a run"):
         while pending:
             try:
@@ -41,7 +40,7 @@ def dispatch_all(project: Project, runs: Iterable[Run]) -> list[Run]:
     return ended
 
 
-def dispatch(project: Project, run: Run) -> FlowRun:
+def dispatch(project: Project, run: Run) -> None:
     name = _deployment(project, run)
     options: dict[str, Any] = {
         "parameters": {"run": run.name, "attempt": run.attempt},
@@ -50,7 +49,7 @@ def dispatch(project: Project, run: Run) -> FlowRun:
     }
     with read_session(project.db) as session:
         parent = session.get(Run, run.parent_id) if run.parent_id else None
-    if parent and FlowRunContext.get() and parent.flow_run_id == flow_run_id():
+    if parent and flow_run.id and parent.flow_run_id == flow_run.id:
         started = cast(FlowRun, run_deployment(name, flow_run_name=run_name(run), timeout=0, **options))
     else:
         with get_client(sync_client=True) as client:
@@ -59,7 +58,6 @@ def dispatch(project: Project, run: Run) -> FlowRun:
                 deployment.id, name=run_name(run), parent_task_run_id=link, **options
             )
     keep_waiting(project, run, str(started.id), time.time() + project.settings.lease_seconds)
-    return started
 
 
 def _deployment(project: Project, run: Run) -> str:
@@ -68,13 +66,13 @@ def _deployment(project: Project, run: Run) -> str:
 
 
 def _link_under(client: SyncPrefectClient, parent: Run | None, run: Run, name: str) -> UUID | None:
-    """The task run that ties it to its own parent; `run_deployment` would put it under the calling flow."""
+    """Makes the task run that shows a run under its parent. `run_deployment` would show it under the caller."""
     if parent is None or parent.flow_run_id is None:
         return None
     try:
-        flow_run = client.read_flow_run(UUID(parent.flow_run_id))
+        parent_flow_run = client.read_flow_run(UUID(parent.flow_run_id))
     except ObjectNotFound:
         return None
     placeholder: Task[[], None] = Task(fn=lambda: None, name=name)
     key = f"{run.name}-{run.attempt}"
-    return client.create_task_run(placeholder, flow_run.id, dynamic_key=key, state=Pending()).id
+    return client.create_task_run(placeholder, parent_flow_run.id, dynamic_key=key, state=Pending()).id

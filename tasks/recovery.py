@@ -1,27 +1,32 @@
-"""What each tick picks up after dead processes, and the tidying that one tick does for all."""
+"""Takes up the work of processes that died, and removes what has passed its retention."""
 
 import time
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 
 from ..catalog.compile import TAG
 from ..catalog.durations import HOUR
-from ..core.model.reasons import Reason, ReasonCode
+from ..core.model.reasons import Reason, ReasonCode, RunStatus
 from ..core.rules.project import Project
 from ..core.rules.retention import prune
 from ..core.rules.runs.leases import give_up, keep_waiting, living, stalled, take_turn, take_up_again
 from ..core.store.tables.runs import Run
 from ..core.text.format import iso
 from .dispatch import dispatch_all
-from .flow_runs import HOLDING_A_SLOT, MOST_PAGES, api_may_fail, delete_flow_runs, read_flow_runs
-from .slots import free_leaked_slots
+from .flow_runs import api_may_fail, delete_flow_runs, read_flow_runs
 
 CANCELLED = Reason(ReasonCode.CANCELLED, "cancelled in Prefect")
-QUIET_STATES = ["NoFinding", "Skipped"]
+QUIET = {"state": {"name": {"any_": ["NoFinding", "Skipped"]}}}
+HOLDING_A_SLOT = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 LEASES_TO_START = 3
 """A stock worker on a busy machine can take minutes to get from Pending to the first line."""
 
@@ -32,10 +37,10 @@ def recover(project: Project) -> list[Run]:
     with api_may_fail("take up lost runs"):
         for lost in stalled(project, now):
             if run := _revive(project, lost, now):
-                failed += dispatch_all(project, [run]) if run.status == "pending" else [run]
+                failed += dispatch_all(project, [run]) if run.status is RunStatus.PENDING else [run]
         if take_turn(project, "orphans", now, project.settings.lease_seconds):
             _crash_orphans(project, now)
-            free_leaked_slots(project)
+            _free_leaked_slots(project)
     return failed
 
 
@@ -46,23 +51,22 @@ def tidy(project: Project) -> None:
         prune(project, now)
         with api_may_fail("remove quiet flow runs"):
             old = {"end_time": {"before_": iso(now - project.catalog.retention.quiet_runs)}}
-            for _ in range(MOST_PAGES):
-                quiet = _own_flow_runs(project, {"state": {"name": {"any_": QUIET_STATES}}, **old})
-                if not quiet:
-                    break
-                delete_flow_runs(quiet)
+            delete_flow_runs(_tagged(project) | QUIET | old, partial(_belongs_to, project))
 
 
-def _own_flow_runs(project: Project, matching: dict[str, object]) -> list[FlowRun]:
-    """Tags narrow the search, but a project's name may also be another project's agent or entity tag."""
-    tagged = read_flow_runs({"tags": {"all_": [TAG, project.catalog.name]}, **matching})
-    return [flow_run for flow_run in tagged if flow_run.parameters.get("project") == project.catalog.name]
+def _tagged(project: Project) -> dict[str, Any]:
+    return {"tags": {"all_": [TAG, project.catalog.name]}}
+
+
+def _belongs_to(project: Project, tagged: FlowRun | DeploymentResponse) -> bool:
+    """Tags only narrow a search, because one project's name may be the name of an agent in another."""
+    return tagged.parameters.get("project") == project.catalog.name
 
 
 def _revive(project: Project, lost: Run, now: float) -> Run | None:
     """The run to dispatch or to report as failed; None if it needs neither."""
     if lost.flow_run_id is None:
-        return lost if lost.status == "pending" else take_up_again(project, lost, now)
+        return lost if lost.status is RunStatus.PENDING else take_up_again(project, lost, now)
     with get_client(sync_client=True) as client:
         try:
             holder = client.read_flow_run(UUID(lost.flow_run_id))
@@ -70,7 +74,7 @@ def _revive(project: Project, lost: Run, now: float) -> Run | None:
             return take_up_again(project, lost, now)
         if _cancelled_by_a_person(holder):
             return give_up(project, lost, CANCELLED, now)
-        if lost.status == "pending" and _may_yet_start(project, holder, now):
+        if lost.status is RunStatus.PENDING and _may_yet_start(project, holder, now):
             keep_waiting(project, lost, lost.flow_run_id, now + project.settings.lease_seconds)
             return None
         if run := take_up_again(project, lost, now):
@@ -93,7 +97,7 @@ def _may_yet_start(project: Project, flow_run: FlowRun, now: float) -> bool:
 
 def _crash_orphans(project: Project, now: float) -> None:
     """When a worker dies with its runs nobody reports them, and they would stay Running and keep their slots."""
-    unfinished = _own_flow_runs(project, HOLDING_A_SLOT)
+    unfinished = [run for run in read_flow_runs(_tagged(project) | HOLDING_A_SLOT) if _belongs_to(project, run)]
     alive = living(project, now)
     if orphans := [run for run in unfinished if str(run.id) not in alive and not _may_yet_start(project, run, now)]:
         with get_client(sync_client=True) as client:
@@ -101,8 +105,23 @@ def _crash_orphans(project: Project, now: float) -> None:
                 _end(client, orphan)
 
 
+def _free_leaked_slots(project: Project) -> None:
+    """A run that was Pending while the server restarted takes a second slot, and never gives the first one back."""
+    with get_client(sync_client=True) as client:
+        deployments = client.read_deployments(deployment_filter=DeploymentFilter.model_validate(_tagged(project)))
+        limits = {
+            deployment.id: limit
+            for deployment in filter(partial(_belongs_to, project), deployments)
+            if (limit := deployment.global_concurrency_limit) and limit.active_slots
+        }
+        holders = read_flow_runs({"deployment_id": {"any_": list(limits)}, **HOLDING_A_SLOT}) if limits else []
+        for deployment_id, limit in limits.items():
+            if (held := sum(flow_run.deployment_id == deployment_id for flow_run in holders)) < limit.active_slots:
+                client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=held))
+
+
 def _end(client: SyncPrefectClient, flow_run: FlowRun) -> None:
-    """Proposed, not forced: Prefect then frees its slot, and refuses if the run has ended meanwhile."""
+    """The state is proposed and not forced, so Prefect frees the slot, or refuses if the run has just ended."""
     if flow_run.state and not flow_run.state.is_final():
         ending = Cancelled if flow_run.state.is_cancelling() else Crashed
         client.set_flow_run_state(

@@ -1,16 +1,16 @@
-"""`findings`: the incident cards."""
+"""`findings`: the list of incidents."""
 
 from typing import Annotated
 
 from cyclopts import Parameter, validators
-from sqlmodel import col, func, select
 
 from ...core.model.entity import Entity
 from ...core.report.health import unreviewed
-from ...core.report.incident_view import IncidentView, latest_incidents
+from ...core.report.incident_view import IncidentView, count_incidents, latest_incidents
 from ...core.report.rows import card_row, incidents_of
 from ...core.report.wording import lifetime, state_of
-from ...core.store.tables.runs import Incident, read_session
+from ...core.rules.incidents import IS_OPEN
+from ...core.store.tables.runs import read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import counted
 from ..options import COMMON, Common, parse_pair
@@ -19,12 +19,8 @@ from ..output import emit, paragraph, say
 SHOWN = 20
 
 EntityOption = Annotated[str | None, Parameter(help="Only this entity, such as service=checkout.")]
-Limit = Annotated[
-    int | None,
-    Parameter(
-        help=f"How many. Default: {SHOWN}, or all with --json.", validator=validators.Number(gte=1, lte=1_000_000_000)
-    ),
-]
+_COUNT = validators.Number(gte=1, lte=1_000_000_000)
+Limit = Annotated[int | None, Parameter(help=f"How many. Default: {SHOWN}, or all with --json.", validator=_COUNT)]
 
 
 def parse_entity(text: str) -> Entity:
@@ -39,13 +35,11 @@ def findings(
     common: Common = COMMON,
 ) -> None:
     """List the incidents: open ones, worst first, then closed ones, newest first."""
-    where = incidents_of(parse_entity(entity) if entity else None) + (
-        [col(Incident.closed_at).is_(None)] if open else []
-    )
+    where = incidents_of(parse_entity(entity) if entity else None) + ([IS_OPEN] if open else [])
     project = common.open()
     with read_session(project.db) as session:
         views = latest_incidents(session, *where, limit=limit or (None if common.json else SHOWN))
-        total = session.exec(select(func.count()).select_from(Incident).where(*where)).one()
+        total = count_incidents(session, *where)
         waiting = len(unreviewed(session, project))
     if common.json:
         for view in views:
@@ -70,7 +64,7 @@ def print_head(view: IncidentView) -> None:
     """What broke and what to do."""
     lead = f"{view.incident.name:<4} "
     indent = " " * len(lead)
-    paragraph(f"{one_line(str(view.entity))}  ({lifetime(view.incident)})", lead)
+    paragraph(f"{one_line(str(view.incident.entity))}  ({lifetime(view.incident)})", lead)
     paragraph(view.finding.headline, indent)
     if view.finding.next_step:
         paragraph(view.finding.next_step, f"{indent}Next: ")

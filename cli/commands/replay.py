@@ -13,6 +13,7 @@ from cyclopts import Parameter
 from ...catalog.agents import BUILTIN
 from ...catalog.errors import UsageError
 from ...catalog.schema import Catalog
+from ...core.model.reasons import UNCONCLUDED
 from ...core.report.rows import Row, rows_of
 from ...core.rules import replay as virtual
 from ...core.rules.project import Project, open_project
@@ -60,7 +61,8 @@ def replay(
     elif not ticks:
         say("No window falls in that time, or every trigger is paused.")
     else:
-        print_runs((row for row in rows if row["findings"] or row["status"] != "ok" or row["parent_id"]), as_json=False)
+        notable = [row for row in rows if row["findings"] or row["status"] in UNCONCLUDED or row["parent_id"]]
+        print_runs(notable, as_json=False)
         say()
         paragraph(f"{counted(len(ticks), 'tick')} from {clock(ticks[0][0])} to {clock(ticks[-1][0])}. {_totals(rows)}")
 
@@ -70,9 +72,8 @@ def _with_model(catalog: Catalog, model: str | None) -> Catalog:
         return catalog
     if model != BUILTIN and (lacking := [agent.name for agent in catalog.agents if not catalog.provider_of(agent)]):
         raise UsageError(f"--model {model} needs a provider, and the catalog names none for agent {lacking[0]}")
-    return catalog.model_copy(
-        update={"agents": [agent.model_copy(update={"model": model}) for agent in catalog.agents]}
-    )
+    agents = [agent.model_copy(update={"model": model}) for agent in catalog.agents]
+    return catalog.model_copy(update={"agents": agents})
 
 
 def _load(project: Project, pairs: list[str]) -> None:

@@ -1,11 +1,12 @@
 """`runs`: what each agent run concluded, and what it cost."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 from sqlmodel import col, func, select
 
+from ...core.model.reasons import RunStatus
 from ...core.report.incident_view import Step
 from ...core.report.messages import account_of
 from ...core.report.rows import latest_steps, run_row, runs_matching
@@ -17,15 +18,14 @@ from ..options import COMMON, Common
 from ..output import emit, paragraph, say
 from .findings import SHOWN, EntityOption, Limit, parse_entity
 
-Status = Literal["pending", "running", "ok", "capped", "exhausted", "failed"]
-QUIET = (col(Run.status) == "ok") & (col(Run.rounds) == 0)
+QUIET = (col(Run.status) == RunStatus.OK) & (col(Run.rounds) == 0)
 MOST_FINDINGS = 5
 
 
 def runs(
     *,
     agent: Annotated[str | None, Parameter(help="Only this agent's.")] = None,
-    status: Annotated[Status | None, Parameter(help="Only with this status; failed includes exhausted.")] = None,
+    status: Annotated[RunStatus | None, Parameter(help="Only with this status; failed includes exhausted.")] = None,
     entity: EntityOption = None,
     all: Annotated[bool, Parameter(help="Also the ticks that woke no agent, as --json does.")] = False,
     limit: Limit = None,
@@ -40,12 +40,11 @@ def runs(
             project.catalog.agent(agent)
         if common.json:
             for step in latest_steps(session, *where, limit=limit):
-                emit(run_row(step.run, step.findings))
+                emit(run_row(step))
             return
         steps = latest_steps(session, *where, *([] if all else [~QUIET]), limit=limit or SHOWN)
-        total, quiet = session.exec(
-            select(func.count(), func.count().filter(QUIET)).select_from(Run).where(*where)
-        ).one()
+        counts = select(func.count(), func.count().filter(QUIET)).select_from(Run)
+        total, quiet = session.exec(counts.where(*where)).one()
     _print_table(steps)
     hidden = 0 if all else quiet
     earlier = total - hidden - len(steps)
@@ -56,7 +55,7 @@ def runs(
 
 
 def _print_table(steps: Sequence[Step]) -> None:
-    """A line of columns a run, and under it the reason, which would not fit beside them."""
+    """Prints a line of columns for each run, and under it the reason, which would not fit beside them."""
     if not steps:
         say("No runs.")
         return
@@ -74,12 +73,12 @@ def _print_table(steps: Sequence[Step]) -> None:
 
 def _reasons(step: Step) -> list[str]:
     run = step.run
-    lines = [account_of(Step(run, [finding])).title for finding in step.findings[:MOST_FINDINGS]]
+    lines = [account_of(single).title for single in step.per_finding()[:MOST_FINDINGS]]
     lines += [f"and {len(step.findings) - MOST_FINDINGS} more"] if len(step.findings) > MOST_FINDINGS else []
     if not lines:
         lines.append(": ".join(str(part) for part in (run.entity, run.reason) if part))
-    lines += dict.fromkeys(result for result in run.results if " skipped: " in result)
-    if run.status == "exhausted":
+    lines += dict.fromkeys(step.skipped_handoffs)
+    if run.status is RunStatus.EXHAUSTED:
         lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []
         lines.append(rerun_command(run))
     return list(filter(None, lines))

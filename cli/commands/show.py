@@ -8,12 +8,13 @@ from cyclopts import Parameter
 from sqlmodel import Session, col, select
 
 from ...catalog.errors import UsageError
+from ...core.model.reasons import UNCONCLUDED
 from ...core.model.signal import Chart, Signal
 from ...core.report.chart_data import chart_of
 from ...core.report.incident_view import Step, latest_incidents, steps_of
 from ...core.report.messages import account_of
 from ...core.report.rows import Row, card_row, run_row
-from ...core.report.wording import TROUBLE, effort, outcome, rerun_command, usual_range, window
+from ...core.report.wording import effort, outcome, rerun_command, usual_range, window
 from ...core.rules.project import Project
 from ...core.rules.records import find_run, number_in
 from ...core.store.tables.runs import FindingRecord, Incident, Run, Silence, read_session
@@ -35,17 +36,17 @@ def show(
     transcript: Annotated[bool, Parameter(help="Also what the model saw and said.")] = False,
     common: Common = COMMON,
 ) -> None:
-    """Show an incident's view in order, one run, or what a silence hid."""
-    shows = {"i": _View.incident, "r": _View.run, "s": _View.silence}
+    """Show an incident's runs in order, one run, or what a silence hid."""
+    shows = {"i": _Printer.incident, "r": _Printer.run, "s": _Printer.silence}
     if not (chosen := shows.get(id.strip()[:1].lower())):
         raise UsageError(f"{id!r} is not an id; write i3 for an incident, r12 for a run or s2 for a silence")
     project = common.open()
     with read_session(project.db) as session:
-        chosen(_View(project, session, transcript, common.json), id)
+        chosen(_Printer(project, session, transcript, common.json), id)
 
 
 @dataclass(frozen=True)
-class _View:
+class _Printer:
     project: Project
     session: Session
     transcript: bool
@@ -91,13 +92,13 @@ class _View:
                 paragraph(str(value), f"{INDENT}{label:<10}")
         self._print_tick(run, Step(run, []).signals, name_entities=True)
         _print_title(step)
-        for finding in step.findings:
-            account = account_of(Step(run, [finding]))
+        for single in step.per_finding():
+            account = account_of(single)
             paragraph(one_line(account.title, 400), INDENT)
             if account.next_step:
                 paragraph(account.next_step, f"{INDENT}Next: ")
             paragraph(account.summary, INDENT)
-            _print_evidence(finding)
+            _print_evidence(single.findings[0])
         self._print_ending(run, run.results)
 
     def silence(self, name: str) -> None:
@@ -107,7 +108,7 @@ class _View:
 
     def _row(self, step: Step) -> Row:
         conversation = {"briefing": step.run.briefing, "transcript": step.run.transcript} if self.transcript else {}
-        return run_row(step.run, step.findings) | {"signals": step.run.signals} | conversation
+        return run_row(step) | {"signals": step.run.signals} | conversation
 
     def _print_tick(self, run: Run, signals: Sequence[Signal], *, name_entities: bool) -> None:
         say()
@@ -122,7 +123,7 @@ class _View:
             paragraph(run.reason, INDENT)
         if run.partial_note:
             paragraph(run.partial_note, f"{INDENT}Partial note: ")
-        if run.status in TROUBLE:
+        if run.status in UNCONCLUDED:
             say(f"{INDENT}To run it again: {rerun_command(run)}")
         for note in (*notes, effort(run)):
             paragraph(one_line(note, 500), f"{INDENT}- ")

@@ -63,9 +63,8 @@ def _mute(project: Project, entity: Entity, until: float, reason: str, now: floa
     if not project.events.has_value(*entity):
         warn(f"No event carries {entity} yet. If that is a slip, add --lift in place of --for.")
     with write_session(project.db) as session:
-        muted = in_force(session, now).get(entity) or Silence(
-            **entity._asdict(), reason="", created_at=now, until=until
-        )
+        new = Silence(label=entity.label, key=entity.key, reason="", created_at=now, until=until)
+        muted = in_force(session, now).get(entity, new)
         muted.until, muted.reason = until, one_line(mask(reason), 500) or muted.reason
         session.add(muted)
     return muted

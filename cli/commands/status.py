@@ -3,8 +3,6 @@
 import time
 from dataclasses import asdict
 
-from sqlmodel import func, select
-
 from ...catalog.durations import format_duration
 from ...core.report.health import (
     agent_health,
@@ -17,10 +15,12 @@ from ...core.report.health import (
     unreviewed,
     why_waiting,
 )
+from ...core.report.incident_view import count_incidents
 from ...core.report.rows import Row
+from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import Incident, read_session
+from ...core.store.tables.runs import read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted, iso
 from ..options import COMMON, Common, parse_time
@@ -44,7 +44,7 @@ def _report(project: Project, now: float) -> Row:
         triggers = list(trigger_health(session, project, server.paused, now))
         agents = agent_health(session, server.project, now)
         waiting = unreviewed(session, project)
-        open_incidents = session.exec(select(func.count()).select_from(Incident).filter_by(closed_at=None)).one()
+        open_incidents = count_incidents(session, IS_OPEN)
         silenced = [str(entity) for entity in in_force(session, now)]
         said = {problem.kind for problem in server.problems}
         problems = [
@@ -67,7 +67,7 @@ def _report(project: Project, now: float) -> Row:
             {
                 "name": each.trigger.name,
                 "every": format_duration(each.trigger.step),
-                "last_tick": _iso(each.ticked_at),
+                "last_tick": each.ticked_at and iso(each.ticked_at),
                 "state": each.state,
             }
             for each in triggers
@@ -89,8 +89,9 @@ def _report(project: Project, now: float) -> Row:
                 "name": each.source.name,
                 "accepted": each.known.accepted,
                 "rejected": each.known.rejected,
-                "last_event": _iso(each.known.last_arrival),
+                "last_event": each.known.last_arrival and iso(each.known.last_arrival),
                 "state": each.state,
+                "brief": each.brief,
             }
             for each in sources
         ],
@@ -98,10 +99,6 @@ def _report(project: Project, now: float) -> Row:
             {"label": row.label, "key": row.key, "text": row.signal["text"], "why": why_waiting(row)} for row in waiting
         ],
     }
-
-
-def _iso(at: float | None) -> str | None:
-    return None if at is None else iso(at)
 
 
 def _print(report: Row) -> None:
@@ -139,10 +136,7 @@ def _print_tables(report: Row) -> None:
         (row["name"], f"{row['runs']} of {row['daily_cap']}", row["spend"], row["state"]) for row in report["agents"]
     ]
     # A source's error is in full among the problems.
-    sources = [
-        (row["name"], f"{row['accepted']:,}", f"{row['rejected']:,}", row["state"].partition(": ")[0])
-        for row in report["sources"]
-    ]
+    sources = [(row["name"], f"{row['accepted']:,}", f"{row['rejected']:,}", row["brief"]) for row in report["sources"]]
     for headers, rows in (
         (("TRIGGER", "EVERY", "LAST TICK", "STATE"), triggers),
         (("AGENT", "RUNS IN 24H", "SPEND", "STATE"), agents),

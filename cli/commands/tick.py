@@ -1,24 +1,28 @@
 """`tick` and `rerun`: start a run now."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from uuid import UUID
 
 from cyclopts import Parameter, validators
+from sqlmodel import col, select
 
 from ...catalog.agents import MOST_ROUNDS
 from ...catalog.compile import trigger_deployment
 from ...catalog.errors import TriageError, UsageError
+from ...core.model.reasons import BROKEN, UNFINISHED, RunStatus, WokenBy
+from ...core.report.health import DEPLOY
+from ...core.report.rows import rows_of
+from ...core.rules.project import Project
+from ...core.rules.runs import rerun as reruns
+from ...core.store.tables.runs import Run, read_session
 from ...core.text.format import iso
 from ..options import COMMON, Common, parse_time
 from ..output import emit, say, warn
 from ..prefect_api.connection import connect
 from ..run_tree import print_runs
 
-if TYPE_CHECKING:
-    from ...core.rules.project import Project
-
-NOT_DEPLOYED = "is not deployed; run `prefect-triage deploy` or `prefect-triage up`"
+NO_WORKER = "no worker has taken the run; `prefect-triage status` says why"
 WAIT_FOR_WORKER_S = 180
 
 Wait = Annotated[bool, Parameter(help="Wait for the whole chain to end, and print its runs.")]
@@ -34,8 +38,8 @@ def tick(
 ) -> int:
     """Run a trigger now. The watermark does not move, so its schedule still judges every window."""
     project, until = common.open(), None if at is None else parse_time(at)
-    project.catalog.trigger(trigger)
-    if until and until > time.time() + project.catalog.trigger(trigger).step:
+    step = project.catalog.trigger(trigger).step
+    if until and until > time.time() + step:
         raise UsageError(f"--at {at} is in the future, where every entity would look silent")
     connect()
     return _follow(project, start_tick(project, trigger, until), wait, common.json)
@@ -56,23 +60,20 @@ def rerun(
     project = common.open()
     connect()
     from ...blocks.references import api_errors
-    from ...core.rules.runs import rerun as reruns
     from ...tasks.context import with_variable_cap
     from ...tasks.dispatch import dispatch_all
 
     with api_errors():
         again = reruns.rerun(with_variable_cap(project), run, max_rounds, time.time())
-    if refused := [again] if again.status == "capped" else dispatch_all(project, [again]):
+    if refused := [again] if again.status is RunStatus.CAPPED else dispatch_all(project, [again]):
         raise TriageError(f"{again.name} did not start: {refused[0].reason}")
-    if not wait:
-        emit({"id": again.name}) if common.json else say(
-            f"Started {again.name}; see `prefect-triage show {again.name}`."
-        )
-        return 0
-    return _print_chain(project, [again.id], common.json)
+    if wait:
+        return _print_chain(project, [again.id], common.json)
+    emit({"id": again.name}) if common.json else say(f"Started {again.name}; see `prefect-triage show {again.name}`.")
+    return 0
 
 
-def start_tick(project: "Project", trigger: str, at: float | None) -> UUID:
+def start_tick(project: Project, trigger: str, at: float | None) -> UUID:
     """Returns the flow run's id."""
     from prefect.client.orchestration import get_client
     from prefect.exceptions import ObjectNotFound
@@ -83,28 +84,25 @@ def start_tick(project: "Project", trigger: str, at: float | None) -> UUID:
         try:
             deployment = client.read_deployment_by_name(trigger_deployment(project.catalog, trigger))
         except ObjectNotFound:
-            raise UsageError(f"trigger {trigger} {NOT_DEPLOYED}") from None
+            raise UsageError(f"trigger {trigger} is not deployed; {DEPLOY}") from None
         parameters = {} if at is None else {"at": iso(at)}
-        return client.create_flow_run_from_deployment(
-            deployment.id, parameters=parameters, name=f"{trigger}: manual"
-        ).id
+        run = client.create_flow_run_from_deployment(deployment.id, parameters=parameters, name=f"{trigger}: manual")
+    return run.id
 
 
-def _follow(project: "Project", flow_run_id: UUID, wait: bool, as_json: bool) -> int:
+def _follow(project: Project, flow_run_id: UUID, wait: bool, as_json: bool) -> int:
     if not wait:
         emit({"flow_run_id": str(flow_run_id)}) if as_json else say(f"Started flow run {flow_run_id}.")
         return 0
     from prefect.client.orchestration import get_client
-    from sqlmodel import select
 
     from ...blocks.references import api_errors
-    from ...core.store.tables.runs import Run, read_session
 
     deadline = time.monotonic() + WAIT_FOR_WORKER_S
     with api_errors(), get_client(sync_client=True) as client:
         while not (state := client.read_flow_run(flow_run_id).state) or not state.is_final():
             if state and state.is_scheduled() and time.monotonic() > deadline:
-                raise TriageError("no worker has taken the run; `prefect-triage status` says why")
+                raise TriageError(NO_WORKER)
             time.sleep(0.3)
     with read_session(project.db) as session:
         roots = list(session.exec(select(Run.id).where(Run.flow_run_id == str(flow_run_id))))
@@ -114,26 +112,21 @@ def _follow(project: "Project", flow_run_id: UUID, wait: bool, as_json: bool) ->
     return _print_chain(project, roots, as_json)
 
 
-def _print_chain(project: "Project", roots: list[int], as_json: bool) -> int:
-    from sqlmodel import col, select
-
-    from ...core.model.reasons import UNFINISHED
-    from ...core.report.rows import rows_of
-    from ...core.store.tables.runs import Run, read_session
+def _print_chain(project: Project, roots: list[int], as_json: bool) -> int:
 
     deadline = time.monotonic() + WAIT_FOR_WORKER_S
     while True:
         with read_session(project.db) as session:
-            chain: list[Run] = []
+            chain: dict[int, Run] = {}
             for run in session.exec(select(Run).where(Run.id >= min(roots)).order_by(col(Run.id))):
-                if run.id in roots or (run.woken_by == "handoff" and run.parent_id in {known.id for known in chain}):
-                    chain.append(run)
-            rows = rows_of(session, chain)
-        if not any(run.status in UNFINISHED for run in chain):
+                if run.id in roots or (run.woken_by is WokenBy.HANDOFF and run.parent_id in chain):
+                    chain[run.id] = run
+            rows = rows_of(session, list(chain.values()))
+        if not any(run.status in UNFINISHED for run in chain.values()):
             print_runs(rows, as_json)
-            return int(any(run.status in ("failed", "exhausted") for run in chain))
-        if any(run.status == "running" and run.lease_until > time.time() for run in chain):
+            return int(any(run.status in BROKEN for run in chain.values()))
+        if any(run.status is RunStatus.RUNNING and run.lease_until > time.time() for run in chain.values()):
             deadline = time.monotonic() + WAIT_FOR_WORKER_S
         elif time.monotonic() > deadline:
-            raise TriageError("no worker has taken the run; `prefect-triage status` says why")
+            raise TriageError(NO_WORKER)
         time.sleep(0.3)

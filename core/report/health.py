@@ -56,10 +56,10 @@ class TriggerHealth:
 class AgentHealth:
     agent: Agent
     runs: int
-    """In the last 24 hours."""
+    """Those that woke it in the last 24 hours."""
     cap: int
     spent: float
-    """In its budget's period."""
+    """Dollars, in its budget's period."""
     limit: Reason | None
     """The cap or budget that it has reached."""
     last: Run | None
@@ -198,9 +198,9 @@ def delivery_problems(session: Session, project: Project, now: float) -> Iterato
     if waiting := session.exec(select(Run.created_at).where(*late).order_by(col(Run.id))).all():
         text = f"{counted(len(waiting), 'run')} not started after {span(now - waiting[0])}"
         yield Problem("waiting", text, "start a worker, or raise the agent's `concurrency`")
-    for each in undelivered(session, project.catalog):
-        text = f"{counted(each.notices, 'notice')} not sent to {each.destination.name}: {each.error}"
-        yield Problem("notification", text, f"correct it; the first run after {clock(each.retry_at)} tries again")
+    for destination, outbox, lacking in undelivered(session, project.catalog):
+        text = f"{counted(len(lacking), 'message')} not sent to {destination.name}: {outbox.error}"
+        yield Problem("notification", text, f"correct it; the first run after {clock(outbox.held_until)} tries again")
 
 
 def unreviewed(session: Session, project: Project) -> list[TrackedSignal]:

@@ -6,27 +6,36 @@ from itertools import takewhile
 from typing import Any
 
 from sqlalchemy.orm import defer
-from sqlmodel import Session, col, or_, select
+from sqlmodel import Session, col, func, or_, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from ...catalog.agents import BUILTIN
-from ..model.entity import Entity
 from ..model.reasons import NoteKind, Outcome, ReasonCode, RunStatus
 from ..model.signal import Signal
 from ..rules.incidents import IS_OPEN
 from ..rules.records import load_signals
 from ..rules.runs.conclusion import RESOLVED
-from ..store.tables.runs import FindingRecord, Incident, IncidentState, Run
+from ..store.tables.runs import FindingRecord, Incident, Run
 from .wording import outcome
 
 WITHOUT_CONVERSATION = (defer(Run.briefing), defer(Run.transcript))  # pyright: ignore[reportArgumentType]
 """Query options that leave a run's largest columns in the database."""
-_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
 class Step:
+    """A run with its findings."""
+
     run: Run
     findings: Sequence[FindingRecord]
+
+    def per_finding(self) -> list["Step"]:
+        return [Step(self.run, [finding]) for finding in self.findings]
+
+    @property
+    def about(self) -> FindingRecord | Run:
+        """The first finding, or the run if it has none. Either has an entity, an incident and signals."""
+        return self.findings[0] if self.findings else self.run
 
     @property
     def title(self) -> str:
@@ -51,21 +60,13 @@ class Step:
         return [note.text for note in self.run.notes if note.kind in (NoteKind.COOLDOWN, NoteKind.SILENCED)]
 
     @property
-    def incident_id(self) -> int | None:
-        return self.findings[0].incident_id if self.findings else self.run.incident_id
-
-    @property
     def severity(self) -> float:
-        return max((signal["severity"] for signal in self._stored_signals), default=0.0)
-
-    @property
-    def _stored_signals(self) -> list[dict[str, Any]]:
-        return self.findings[0].signals if self.findings else self.run.signals
+        return max((signal["severity"] for signal in self.about.signals), default=0.0)
 
     @property
     def signals(self) -> list[Signal]:
         """Worst first."""
-        return sorted(load_signals(self._stored_signals), key=lambda signal: (not signal.alarming, -signal.severity))
+        return sorted(load_signals(self.about.signals), key=lambda signal: (not signal.alarming, -signal.severity))
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,8 @@ class IncidentView:
     """Oldest first. At least one has a finding."""
 
     @property
-    def entity(self) -> Entity:
-        return self.incident.entity
-
-    @property
-    def is_open(self) -> bool:
-        return self.incident.state is IncidentState.OPEN
-
-    @property
     def leading(self) -> Step:
-        """The last word: the newest of the deepest findings. A later flag outdates a `resolved`."""
+        """The step that heads the incident: the newest of the deepest findings since the last `resolved`."""
         found = [step for step in reversed(self.steps) if step.findings]
         standing = takewhile(lambda step: (step.findings[0].verdict or "").lower() != RESOLVED, found)
         return max(standing, key=lambda step: step.run.depth, default=found[0])
@@ -96,7 +89,7 @@ class IncidentView:
     @property
     def unsettled(self) -> Run | None:
         """The newest run, if it is under way or did not end well."""
-        last = next(step.run for step in reversed(self.steps) if step.run.reason_code != ReasonCode.ALREADY_RUNNING)
+        last = [step.run for step in self.steps if step.run.reason_code is not ReasonCode.ALREADY_RUNNING][-1]
         return None if last.status is RunStatus.OK else last
 
     def note(self, step: Step, finding: FindingRecord) -> str:
@@ -111,35 +104,32 @@ class IncidentView:
         return steps, len(self.steps) - len(steps)
 
 
+def count_incidents(session: Session, *where: Any) -> int:
+    return session.exec(select(func.count()).select_from(Incident).where(*where)).one()
+
+
 def latest_incidents(session: Session, *where: Any, limit: int | None = None) -> list[IncidentView]:
     """The incidents that meet `where`: open ones, worst first, then closed ones, newest first."""
-    matching = select(Incident).where(*where)
-    views = _views(session, session.exec(matching.where(IS_OPEN)).all())
-    views.sort(key=lambda view: (-max(step.severity for step in view.steps), -view.incident.id))
-    closed = matching.where(~IS_OPEN).order_by(col(Incident.id).desc()).limit(limit and max(limit - len(views), 0))
-    return [*views, *_views(session, session.exec(closed).all())][:limit]
+    newest = select(Incident).where(*where).order_by(col(Incident.id).desc())
+    views = sorted(_views(session, newest.where(IS_OPEN)), key=lambda view: -max(step.severity for step in view.steps))
+    return [*views, *_views(session, newest.where(~IS_OPEN).limit(limit and max(limit - len(views), 0)))][:limit]
 
 
-def _views(session: Session, incidents: Sequence[Incident]) -> list[IncidentView]:
-    """In parts, since a database takes only so many parameters."""
-    starts = range(0, len(incidents), _AT_ONCE)
-    return [view for start in starts for view in _some_views(session, incidents[start : start + _AT_ONCE])]
-
-
-def _some_views(session: Session, incidents: Sequence[Incident]) -> list[IncidentView]:
+def _views(session: Session, chosen: SelectOfScalar[Incident]) -> list[IncidentView]:
+    if not (incidents := session.exec(chosen).all()):
+        return []
     found: dict[int, dict[int, list[FindingRecord]]] = {incident.id: {} for incident in incidents}
-    on_card = col(FindingRecord.incident_id).in_(found)
-    for finding in session.exec(select(FindingRecord).where(on_card).order_by(col(FindingRecord.id))):
+    ids = chosen.with_only_columns(col(Incident.id))
+    theirs = col(FindingRecord.incident_id).in_(ids)
+    for finding in session.exec(select(FindingRecord).where(theirs).order_by(col(FindingRecord.id))):
         found[finding.incident_id].setdefault(finding.run_id, []).append(finding)
-    involved = or_(col(Run.incident_id).in_(found), col(Run.id).in_(select(FindingRecord.run_id).where(on_card)))
+    involved = or_(col(Run.incident_id).in_(ids), col(Run.id).in_(select(FindingRecord.run_id).where(theirs)))
     runs = {run.id: run for run in session.exec(select(Run).where(involved).options(*WITHOUT_CONVERSATION))}
     for run in runs.values():
         if run.incident_id in found:
             found[run.incident_id].setdefault(run.id, [])
     return [
-        IncidentView(
-            incident, [Step(runs[run_id], found[incident.id][run_id]) for run_id in sorted(found[incident.id])]
-        )
+        IncidentView(incident, [Step(runs[run_id], own) for run_id, own in sorted(found[incident.id].items())])
         for incident in incidents
     ]
 

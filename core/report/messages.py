@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model.entity import Entity
+from ..model.reasons import RunStatus
 from ..text.escaping import chat
 from ..text.format import counted
 from .incident_view import Step
@@ -15,12 +16,14 @@ ROOM_FOR_LINES, ROOM_FOR_NAMES = 1000, 400
 
 @dataclass(frozen=True)
 class Account:
-    """A step in three phrases, as they were written."""
+    """What a step found, or why it found nothing. The text is not escaped yet."""
 
+    event: str
     entity: Entity | None
     headline: str
     summary: str
     next_step: str
+    verdict: str | None = None
 
     @property
     def title(self) -> str:
@@ -33,11 +36,11 @@ def account_of(step: Step) -> Account:
     run = step.run
     if step.findings:
         finding = step.findings[0]
-        return Account(finding.entity, finding.headline, finding.summary, finding.next_step)
+        return Account("finding", finding.entity, finding.headline, finding.summary, finding.next_step, finding.verdict)
     lines = [f"Unreviewed: {signal.entity} {signal.text}" for signal in step.signals[:3]]
     lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []
-    next_step = rerun_command(run) if run.status == "exhausted" else f"prefect-triage show {run.name}"
-    return Account(run.entity, f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
+    next_step = rerun_command(run) if run.status is RunStatus.EXHAUSTED else f"prefect-triage show {run.name}"
+    return Account(run.status, run.entity, f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
 
 
 def compose(project: str, steps: Sequence[Step]) -> tuple[str, str]:

@@ -1,12 +1,12 @@
-"""Which notices go to which destination now, and the record of what each has been sent.
+"""Which messages go to which destination now, and the record of what each has been sent.
 
-A message is claimed, sent and then recorded. Only a process that dies between the last two makes it go out twice.
+A delivery is claimed, sent and then recorded. Only a process that dies between the last two makes it go out twice.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlmodel import Session, col, select
 
@@ -36,7 +36,7 @@ class Destination:
     """The block as `type/name`, or the URL."""
     token: Reference | None = None
     name: str = field(default="", compare=False)
-    """Safe to show, which a URL is not."""
+    """What to call it in logs and in `status`, since a webhook's URL is a secret."""
 
     @property
     def key(self) -> str:
@@ -44,26 +44,24 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class News:
-    notice_id: int
+class Message:
+    id: int
     step: Step
-    """Without a finding, the news is that the run did not end well."""
+    """Without a finding, it says that the run did not end well."""
     destinations: Sequence[Destination]
 
 
 @dataclass(frozen=True)
-class Message:
+class Delivery:
     destination: Destination
-    news: Sequence[News]
+    messages: Sequence[Message]
     """Worst first. More than one is a digest."""
 
 
-@dataclass(frozen=True)
-class Undelivered:
+class Queue(NamedTuple):
     destination: Destination
-    notices: int
-    error: str
-    retry_at: float
+    outbox: Outbox
+    lacking: list[Message]
 
 
 def _own_destinations(agent: Agent) -> list[Destination]:
@@ -81,7 +79,7 @@ def _blocks(named: Sequence[BlockReference | str]) -> list[Destination]:
     return [Destination("notify", name, name=name) for name in names]
 
 
-def _waiting(session: Session, catalog: Catalog) -> list[News]:
+def _waiting(session: Session, catalog: Catalog) -> list[Message]:
     """A run's destinations are those of the nearest agent up its chain that has any, or else the catalog's."""
     query = select(QueuedMessage.id, Run, FindingRecord).join(Run, col(Run.id) == QueuedMessage.run_id)
     query = query.outerjoin(FindingRecord, col(FindingRecord.id) == QueuedMessage.finding_id)
@@ -96,8 +94,8 @@ def _waiting(session: Session, catalog: Catalog) -> list[News]:
         return destinations(*parent) if parent else fallback
 
     return [
-        News(notice_id, Step(run, [finding] if finding else []), destinations(run.agent, run.parent_id))
-        for notice_id, run, finding in rows
+        Message(message_id, Step(run, [finding] if finding else []), destinations(run.agent, run.parent_id))
+        for message_id, run, finding in rows
     ]
 
 
@@ -105,57 +103,53 @@ def _outbox(session: Session, destination: Destination) -> Outbox:
     return session.get(Outbox, destination.key) or Outbox(destination=destination.key)
 
 
-def _queues(session: Session, waiting: Sequence[News]) -> list[tuple[Destination, Outbox, list[News]]]:
-    """Each destination that lacks something, with what it lacks."""
-    queues: list[tuple[Destination, Outbox, list[News]]] = []
-    for destination in dict.fromkeys(each for news in waiting for each in news.destinations):
+def _queues(session: Session, waiting: Sequence[Message]) -> Iterator[Queue]:
+    """Each destination that has yet to get some of these messages."""
+    for destination in dict.fromkeys(each for message in waiting for each in message.destinations):
         outbox = _outbox(session, destination)
         delivered = set(outbox.delivered)
-        if lacking := [
-            news for news in waiting if destination in news.destinations and news.notice_id not in delivered
-        ]:
-            queues.append((destination, outbox, lacking))
-    return queues
+        if lacking := [each for each in waiting if destination in each.destinations and each.id not in delivered]:
+            yield Queue(destination, outbox, lacking)
 
 
-def claim_message(project: Project, now: float) -> Message | None:
-    """The next message to send. Its destination is the caller's until `record_send`."""
+def claim_delivery(project: Project, now: float) -> Delivery | None:
+    """The next delivery to send. No other process sends to its destination until the caller calls `record_send`."""
     with read_session(project.db) as session:  # most ticks have nothing to do here, and must not take the lock for it
         if session.exec(select(QueuedMessage.id).where(_OPEN).limit(1)).first() is None:
             return None
         if not any(_plan(session, project.catalog, now)):
             return None
     with write_session(project.db) as session:
-        done, message = _plan(session, project.catalog, now)
+        done, delivery = _plan(session, project.catalog, now)
         _close(session, done, now)
-        if message:
-            outbox = _outbox(session, message.destination)
+        if delivery:
+            outbox = _outbox(session, delivery.destination)
             outbox.held_until = now + CLAIM
             session.add(outbox)
-        return message
+        return delivery
 
 
-def _plan(session: Session, catalog: Catalog, now: float) -> tuple[set[int], Message | None]:
-    """The notices that need no more sending, and the message that is due."""
+def _plan(session: Session, catalog: Catalog, now: float) -> tuple[set[int], Delivery | None]:
+    """The messages that need no more sending, and the delivery that is due."""
     waiting = _waiting(session, catalog)
     oldest = now - catalog.retention.events
-    queues = _queues(session, [news for news in waiting if (news.step.run.finished_at or now) > oldest])
-    done = {news.notice_id for news in waiting} - {news.notice_id for _, _, lacking in queues for news in lacking}
+    queues = list(_queues(session, [each for each in waiting if (each.step.run.finished_at or now) > oldest]))
+    done = {message.id for message in waiting} - {message.id for queue in queues for message in queue.lacking}
     # One that keeps failing goes last, so that it delays no other.
-    for destination, outbox, lacking in sorted(queues, key=lambda queue: queue[1].failures):
+    for destination, outbox, lacking in sorted(queues, key=lambda queue: queue.outbox.failures):
         if outbox.held_until <= now and (count := _may_send(session, catalog, outbox, now)):
-            return done, Message(destination, sorted(lacking, key=lambda news: -news.step.severity)[:count])
+            return done, Delivery(destination, sorted(lacking, key=lambda message: -message.step.severity)[:count])
     return done, None
 
 
 def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) -> int:
-    """How many notices the next message may hold: one, a digest's worth, or none yet."""
+    """How many messages the next delivery may hold: one, a digest's worth, or none yet."""
     recent = [at for at in outbox.sent_at if at > now - BURST_WINDOW]
     if len(recent) < BURST - 1:
         return 1
     if len(recent) < BURST or now >= recent[-1] + DIGEST_GAP:
         return MOST_IN_DIGEST
-    # Only runs send, so a digest may wait only if a run is coming in time.
+    # Messages go out at the end of a flow run, so a digest may wait only if another flow run is coming soon.
     ticks = [boundary(trigger, now) + trigger.step for trigger in catalog.triggers if catalog.agents_on(trigger)]
     if any(tick <= now + DIGEST_GAP for tick in ticks):
         return 0
@@ -163,15 +157,15 @@ def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) ->
 
 
 def _close(session: Session, done: set[int], now: float) -> None:
-    for notice_id in done:
-        session.get_one(QueuedMessage, notice_id).done_at = now
+    for message_id in done:
+        session.get_one(QueuedMessage, message_id).done_at = now
     for outbox in session.exec(select(Outbox)):
-        outbox.delivered = [notice_id for notice_id in outbox.delivered if notice_id not in done]
+        outbox.delivered = [message_id for message_id in outbox.delivered if message_id not in done]
 
 
-def record_send(project: Project, message: Message, now: float, error: str | None, retry_after: float = 0.0) -> None:
+def record_send(project: Project, delivery: Delivery, now: float, error: str | None, retry_after: float = 0.0) -> None:
     with write_session(project.db) as session:
-        outbox = session.get_one(Outbox, message.destination.key)
+        outbox = session.get_one(Outbox, delivery.destination.key)
         outbox.error = error
         if error:
             outbox.held_until = now + min(max(FIRST_RETRY * 2 ** min(outbox.failures, 10), retry_after), LONGEST_RETRY)
@@ -179,10 +173,9 @@ def record_send(project: Project, message: Message, now: float, error: str | Non
         else:
             outbox.held_until, outbox.failures = 0.0, 0
             outbox.sent_at = [*outbox.sent_at[1 - BURST :], now]
-            outbox.delivered = [*outbox.delivered, *(news.notice_id for news in message.news)]
+            outbox.delivered = [*outbox.delivered, *(message.id for message in delivery.messages)]
 
 
-def undelivered(session: Session, catalog: Catalog) -> list[Undelivered]:
-    """The destinations whose last send failed."""
-    queues = _queues(session, _waiting(session, catalog))
-    return [Undelivered(to, len(lacking), box.error, box.held_until) for to, box, lacking in queues if box.error]
+def undelivered(session: Session, catalog: Catalog) -> list[Queue]:
+    """The queues of the destinations whose last send failed."""
+    return [queue for queue in _queues(session, _waiting(session, catalog)) if queue.outbox.error]

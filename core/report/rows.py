@@ -6,6 +6,7 @@ from typing import Any
 from sqlmodel import Session, col, select
 
 from ..model.entity import Entity
+from ..model.reasons import BROKEN, RunStatus
 from ..rules.project import Project
 from ..store.tables.runs import FindingRecord, Incident, Run, read_session
 from ..text.format import iso
@@ -14,50 +15,45 @@ from .incident_view import WITHOUT_CONVERSATION, IncidentView, Step, latest_inci
 Row = dict[str, Any]
 
 
+def _fields(stored: Run | FindingRecord, *names: str) -> Row:
+    return {name: getattr(stored, name) for name in names}
+
+
 def finding_row(finding: FindingRecord) -> Row:
-    said = {name: getattr(finding, name) for name in ("verdict", "label", "key", "headline", "summary", "next_step")}
+    said = _fields(finding, "verdict", "label", "key", "headline", "summary", "next_step")
     return said | {"evidence": [event["id"] for event in finding.evidence], "incident_id": f"i{finding.incident_id}"}
 
 
-def run_row(run: Run, findings: Sequence[FindingRecord]) -> Row:
+def run_row(step: Step) -> Row:
+    run = step.run
+    started = _fields(run, "agent", "trigger", "woken_by", "flow_run_id", "label", "key")
+    ended = _fields(run, "status", "outcome", "reason_code", "reason", "partial_note", "results")
+    spent = _fields(run, "model", "rounds", "max_rounds", "input_tokens", "output_tokens", "cost_usd")
     return {
         "id": run.name,
-        "agent": run.agent,
-        "trigger": run.trigger,
-        "woken_by": run.woken_by,
         "parent_id": run.parent_id and f"r{run.parent_id}",
-        "flow_run_id": run.flow_run_id,
         "at": iso(run.at),
-        "label": run.label,
-        "key": run.key,
-        "status": run.status,
-        "outcome": run.outcome,
-        "reason": run.reason,
-        "model": run.model,
-        "rounds": run.rounds,
-        "max_rounds": run.max_rounds,
-        "input_tokens": run.input_tokens,
-        "output_tokens": run.output_tokens,
-        "cost_usd": run.cost_usd,
+        **started,
+        **ended,
+        **spent,
         "duration_s": round(run.duration_s, 3),
-        "partial_note": run.partial_note,
-        "results": run.results,
-        "findings": [finding_row(finding) for finding in findings],
+        "skipped_handoffs": step.skipped_handoffs,
+        "findings": [finding_row(finding) for finding in step.findings],
     }
 
 
 def rows_of(session: Session, runs: Sequence[Run]) -> list[Row]:
-    return [run_row(step.run, step.findings) for step in steps_of(session, runs)]
+    return [run_row(step) for step in steps_of(session, runs)]
 
 
-def runs_matching(agent: str | None, status: str | None, entity: Entity | None) -> list[Any]:
+def runs_matching(agent: str | None = None, status: str | None = None, entity: Entity | None = None) -> list[Any]:
     """Conditions on `Run`. `failed` includes exhausted runs."""
     where: list[Any] = [Run.agent == agent] if agent else []
     if status:
-        where.append(col(Run.status).in_(("failed", "exhausted") if status == "failed" else (status,)))
+        where.append(col(Run.status).in_(BROKEN if status == RunStatus.FAILED else (status,)))
     if entity:
-        flagged = select(FindingRecord.run_id).filter_by(**entity._asdict())
-        where.append(((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(flagged))
+        found_by = select(FindingRecord.run_id).filter_by(**entity._asdict())
+        where.append(((col(Run.label) == entity.label) & (col(Run.key) == entity.key)) | col(Run.id).in_(found_by))
     return where
 
 
@@ -67,17 +63,9 @@ def latest_steps(session: Session, *where: Any, limit: int | None = None) -> lis
     return steps_of(session, session.exec(query).all()[::-1])
 
 
-def run_rows(
-    project: Project,
-    *,
-    agent: str | None = None,
-    status: str | None = None,
-    entity: Entity | None = None,
-    limit: int | None = None,
-) -> list[Row]:
+def run_rows(project: Project, *, agent: str | None = None, status: str | None = None) -> list[Row]:
     with read_session(project.db) as session:
-        steps = latest_steps(session, *runs_matching(agent, status, entity), limit=limit)
-    return [run_row(step.run, step.findings) for step in steps]
+        return [run_row(step) for step in latest_steps(session, *runs_matching(agent, status))]
 
 
 def incidents_of(entity: Entity | None) -> list[Any]:
@@ -92,19 +80,16 @@ def incident_cards(project: Project, *, entity: Entity | None = None, limit: int
 
 
 def card_row(view: IncidentView) -> Row:
-    """It leads with the last word on the incident."""
-    incident, leading = view.incident, view.finding
+    """An incident with the words of its leading finding, and then all of its findings."""
+    incident = view.incident
     return {
         "id": incident.name,
         "label": incident.label,
         "key": incident.key,
-        "status": "open" if view.is_open else "closed",
+        "status": incident.state,
         "opened_at": iso(incident.opened_at),
         "closed_at": incident.closed_at and iso(incident.closed_at),
-        "verdict": leading.verdict,
-        "headline": leading.headline,
-        "summary": leading.summary,
-        "next_step": leading.next_step,
+        **_fields(view.finding, "verdict", "headline", "summary", "next_step"),
         "findings": [
             {"run_id": step.run.name, "agent": finding.agent, "at": iso(finding.at), **finding_row(finding)}
             for step in view.steps

@@ -1,11 +1,10 @@
 """The phrases for runs and incidents that the terminal, the cards and the notifications share."""
 
 from ...catalog.agents import BUILTIN, MOST_ROUNDS
+from ..model.reasons import RunStatus
 from ..model.signal import Chart
 from ..store.tables.runs import Incident, Run
 from ..text.format import clock, number, span
-
-TROUBLE = ("capped", "exhausted", "failed")
 
 
 def dollars(cost: float | None) -> str:
@@ -20,7 +19,7 @@ def took(seconds: float) -> str:
 
 def outcome(run: Run) -> str:
     """One word: the outcome of a run that ended well, otherwise its status."""
-    return run.outcome or run.status if run.status == "ok" else run.status
+    return run.outcome or run.status
 
 
 def effort(run: Run) -> str:
@@ -29,32 +28,31 @@ def effort(run: Run) -> str:
         return "the agent was not woken" if run.finished_at else "not finished"
     who = "built-in analyst" if run.model == BUILTIN else run.model or "no model"
     tokens = [f"{total:,} tokens"] if (total := run.input_tokens + run.output_tokens) else []
-    return ", ".join(
-        [who, f"{run.rounds}/{run.max_rounds} rounds", *tokens, dollars(run.cost_usd), took(run.duration_s)]
-    )
+    rounds = f"{run.rounds}/{run.max_rounds} rounds"
+    return ", ".join([who, rounds, *tokens, dollars(run.cost_usd), took(run.duration_s)])
 
 
 def window(run: Run) -> str:
-    """`Mar 03 10:10 to 10:20 UTC`."""
+    """The run's window, such as `Mar 03 10:10 to 10:20 UTC`."""
     start, end = clock(run.start).removesuffix(" UTC"), clock(run.at)
     return f"{start} to {end.removeprefix(start[:-5])}"
 
 
 def state_of(run: Run) -> str:
     """What became of a run that has no conclusion."""
-    about = f" for {entity}" if (entity := run.entity) else ""
+    about = f" for {run.entity}" if run.entity else ""
     verbs = {
-        "pending": "is waiting to start",
-        "running": "is running",
-        "capped": "was capped",
-        "exhausted": "is exhausted",
+        RunStatus.PENDING: "is waiting to start",
+        RunStatus.RUNNING: "is running",
+        RunStatus.CAPPED: "was capped",
+        RunStatus.EXHAUSTED: "is exhausted",
     }
     return f"{run.agent} {verbs.get(run.status, run.status)}{about}"
 
 
 def rerun_command(run: Run) -> str:
     """An exhausted run gets twice the rounds."""
-    more = f" --max-rounds {min(2 * run.max_rounds, MOST_ROUNDS)}" if run.status == "exhausted" else ""
+    more = f" --max-rounds {min(2 * run.max_rounds, MOST_ROUNDS)}" if run.status is RunStatus.EXHAUSTED else ""
     return f"prefect-triage rerun {run.name}{more}"
 
 
@@ -66,6 +64,5 @@ def lifetime(incident: Incident) -> str:
 
 def usual_range(chart: Chart) -> str:
     """`3 to 7`, `0`, or nothing where the signal has no history."""
-    return " to ".join(
-        dict.fromkeys(number(bound) for bound in (chart.usual_low, chart.usual_high) if bound is not None)
-    )
+    bounds = [number(bound) for bound in (chart.usual_low, chart.usual_high) if bound is not None]
+    return " to ".join(dict.fromkeys(bounds))

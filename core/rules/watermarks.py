@@ -16,10 +16,10 @@ LATEST_ARRIVAL = HOUR
 
 @dataclass(frozen=True)
 class Due:
-    """Window ends, oldest first."""
+    """The windows that a tick must judge, each given by its end, oldest first."""
 
     again: list[float]
-    """Judged before, and events have arrived for them since."""
+    """Windows that were judged before, and have had late events since."""
     fresh: list[float]
     arrival_mark: int = 0
     resumed_at: float = 0
@@ -52,7 +52,7 @@ def start_watching(project: Project, now: float) -> None:
 
 
 def _adopt_signals(session: Session, catalog: Catalog, trigger: Trigger) -> None:
-    """An agent that was renamed or replaced leaves its signals, reviewed or not, to a newcomer on the trigger."""
+    """An agent that was renamed or replaced passes its signals on to a new agent on the same trigger."""
     rows = session.exec(select(TrackedSignal).filter_by(trigger=trigger.name)).all()
     staying = {agent.name for agent in catalog.agents if agent.trigger == trigger.name}
     newcomers = [agent for agent in catalog.agents_on(trigger) if all(row.agent != agent.name for row in rows)]
@@ -62,7 +62,7 @@ def _adopt_signals(session: Session, catalog: Catalog, trigger: Trigger) -> None
 
 
 def skip_pause(project: Project, trigger: Trigger, resumed_at: float) -> None:
-    """The trigger was paused outside the catalog until `resumed_at`."""
+    """Moves the watermark past a pause that was made in Prefect and ended at `resumed_at`."""
     mark = project.events.mark()
     with write_session(project.db) as session:
         _start_from(session, trigger, resumed_at, mark)

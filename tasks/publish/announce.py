@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 
+from ...core.model.reasons import UNCONCLUDED
 from ...core.rules.project import Project
 from ...core.store.tables.runs import Run
 from ...core.text.masking import mask
-from ..logs import run_logger
+from ..context import run_logger
 from .artifacts import publish_artifacts
 from .events import emit_outcomes
-from .notifications import send_notices
+from .notifications import send_messages
 
 
 def announce(project: Project, runs: Sequence[Run], now: float) -> None:
-    """Ends every flow run. It also finishes what a dead process or a failed send left, and it never raises."""
-    eventful = any(run.rounds or run.status != "ok" for run in runs)
+    """The last step of every flow run. It also sends what earlier ones could not, and it never raises."""
+    eventful = any(run.rounds or run.status in UNCONCLUDED for run in runs)
     _attempt("update the artifacts", lambda: publish_artifacts(project, now, eventful=eventful))
     _attempt("emit events", lambda: emit_outcomes(project, runs))
-    _attempt("send notifications", lambda: send_notices(project, now))
+    _attempt("send notifications", lambda: send_messages(project, now))
 
 
 def _attempt(what: str, work: Callable[[], None]) -> None:

@@ -10,15 +10,15 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
-from sqlalchemy import delete
 from sqlmodel import col, select
 
 from ...catalog.durations import MINUTE
 from ...core.report.incident_view import IncidentView, latest_incidents
+from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
-from ...core.rules.runs.leases import living, take_turn
+from ...core.rules.runs.leases import end_turn, living, take_turn
 from ...core.store.tables.outbox import Drawn
-from ...core.store.tables.runs import Incident, Lease, read_session, write_session
+from ...core.store.tables.runs import Incident, read_session, write_session
 from ...core.text.escaping import markdown
 from .incident_card import card
 from .links import Links
@@ -32,18 +32,18 @@ STALE = col(Incident.version) > col(Incident.published_version)
 
 
 def publish_artifacts(project: Project, now: float, *, eventful: bool) -> None:
-    """One process draws at a time. It looks again before it leaves, so the others need not wait for it."""
+    """One process draws at a time. It checks for new changes before it stops, so the others need not wait."""
     if eventful:
-        _release(project, OVERVIEW_FRESH)
+        end_turn(project, OVERVIEW_FRESH)
     deadline = time.monotonic() + TURN / 2
     while time.monotonic() < deadline and _is_due(project, now) and take_turn(project, DRAWING, now, TURN):
         try:
             _draw(project, now, deadline)
         except BaseException:
-            _release(project, OVERVIEW_FRESH)
+            end_turn(project, OVERVIEW_FRESH)
             raise
         finally:
-            _release(project, DRAWING)
+            end_turn(project, DRAWING)
 
 
 def _is_due(project: Project, now: float) -> bool:
@@ -52,15 +52,10 @@ def _is_due(project: Project, now: float) -> bool:
     return stale is not None or OVERVIEW_FRESH not in living(project, now)
 
 
-def _release(project: Project, chore: str) -> None:
-    with write_session(project.db) as session:
-        session.connection().execute(delete(Lease).where(col(Lease.name) == chore))
-
-
 def _draw(project: Project, now: float, deadline: float) -> None:
     links = Links.relative(project)
     take_turn(project, OVERVIEW_FRESH, now, QUIET_RECHECK)
-    if _drawn(project, links.overview_key) is None:
+    if links.drawn(links.overview_key) is None:
         _draw_overview(project, links, now)  # the cards link to it
     with read_session(project.db) as session:
         views = latest_incidents(session, STALE)
@@ -80,29 +75,24 @@ def _draw(project: Project, now: float, deadline: float) -> None:
 def _draw_overview(project: Project, links: Links, now: float) -> None:
     before = links.overview()
     # It belongs to no flow run, since a quiet one is deleted after a day.
-    _put(project, links.overview_key, overview(project, links, now), f"Project {markdown(project.catalog.name)}", None)
+    _put(links, links.overview_key, overview(project, links, now), f"Project {markdown(project.catalog.name)}", None)
     if links.overview() != before:  # it had been deleted, so the cards' links to it are dead
         with write_session(project.db) as session:
-            for incident in session.exec(select(Incident).filter_by(closed_at=None)):
+            for incident in session.exec(select(Incident).where(IS_OPEN)):
                 incident.published_version = 0
 
 
 def _draw_card(project: Project, view: IncidentView, links: Links) -> None:
-    incident, flagged_in = view.incident, view.steps[0].run.flow_run_id
-    description = f"{'Open' if view.is_open else 'Closed'}: {markdown(str(view.entity), 120)}"
-    _put(project, links.card_key(incident.id), card(view, links), description, flagged_in)
+    incident, opened_in = view.incident, view.steps[0].run.flow_run_id
+    description = f"{incident.state.capitalize()}: {markdown(str(incident.entity), 120)}"
+    _put(links, links.card_key(incident.id), card(view, links), description, opened_in)
     with write_session(project.db) as session:
         session.get_one(Incident, incident.id).published_version = incident.version
 
 
-def _drawn(project: Project, key: str) -> Drawn | None:
-    with read_session(project.db) as session:
-        return session.get(Drawn, key)
-
-
-def _put(project: Project, key: str, text: str, description: str, flow_run_id: str | None) -> None:
+def _put(links: Links, key: str, text: str, description: str, flow_run_id: str | None) -> None:
     digest = hashlib.sha256(text.encode()).hexdigest()
-    if (drawn := _drawn(project, key)) and drawn.digest == digest:
+    if (drawn := links.drawn(key)) and drawn.digest == digest:
         return
     owner = UUID(flow_run_id) if flow_run_id else None
     with get_client(sync_client=True) as client:
@@ -116,5 +106,5 @@ def _put(project: Project, key: str, text: str, description: str, flow_run_id: s
         else:
             new = ArtifactCreate(key=key, type="markdown", data=text, description=description, flow_run_id=owner)
             artifact_id = client.create_artifact(new).id
-    with write_session(project.db) as session:
+    with write_session(links.project.db) as session:
         session.merge(Drawn(key=key, artifact_id=str(artifact_id), digest=digest))

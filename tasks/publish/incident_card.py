@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import count
 
+from ...core.model.reasons import UNCONCLUDED
 from ...core.report.chart_data import chart_of
 from ...core.report.incident_view import IncidentView, Step
-from ...core.report.wording import TROUBLE, effort, lifetime, rerun_command, state_of, window
+from ...core.report.wording import effort, lifetime, rerun_command, state_of, window
 from ...core.rules.project import Project
 from ...core.store.tables.runs import FindingRecord, Run
 from ...core.text.escaping import markdown
@@ -31,13 +32,13 @@ def _head(view: IncidentView, links: Links) -> Iterator[str]:
         yield f"**Next step:** {markdown(finding.next_step)}"
     if run := view.unsettled:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
-    facts = [f"**{lifetime(view.incident)}**", markdown(str(view.entity), 120), view.incident.name]
+    facts = [f"**{lifetime(view.incident)}**", markdown(str(view.incident.entity), 120), view.incident.name]
     yield DOT.join([*facts, link("All incidents", links.overview())])
     yield next(filter(None, _charts(view, links.project)), "")
 
 
 def _charts(view: IncidentView, project: Project) -> Iterator[str]:
-    """The newest flag's first, worst signal first."""
+    """The charts of the newest finding come first, and among them that of the worst signal."""
     for step in reversed(view.steps):
         for signal in step.signals if step.findings else ():
             if chart := chart_of(project, step.run.trigger, signal):
@@ -54,7 +55,7 @@ def _story(view: IncidentView, links: Links) -> Iterator[str]:
         yield f"### {next(numbers)}. {markdown(step.title, 60)}"
         for finding in step.findings:
             yield from _finding(finding, view, step, cited)
-        yield from _trouble(step.run)
+        yield from _ending(step.run)
         name = link(f"{markdown(step.run.agent)} run {step.run.name}", links.run(step.run))
         yield small([name, *(markdown(note) for note in (effort(step.run), *step.notes))])
     if left_out:
@@ -85,12 +86,12 @@ def _finding(finding: FindingRecord, view: IncidentView, step: Step, cited: set[
         yield table(("Evidence", "Line"), rows)
 
 
-def _trouble(run: Run) -> Iterator[str]:
+def _ending(run: Run) -> Iterator[str]:
     if run.reason:
         yield markdown(run.reason)
     if run.partial_note:
         yield f"**Partial note:** {_paragraphs(run.partial_note)}"
-    if run.status in TROUBLE:
+    if run.status in UNCONCLUDED:
         yield f"To run it again: `{rerun_command(run)}`"
 
 

@@ -19,12 +19,12 @@ class Links:
 
     @classmethod
     def absolute(cls, project: Project) -> "Links":
-        """For a message. PREFECT_UI_URL sets the address, where people use another than the worker does."""
+        """Links for a message. Set PREFECT_UI_URL if people reach the UI at another address than the worker does."""
         return cls(project, re.sub(r"(?<=://)[^/]*@", "", get_current_settings().ui_url or "").rstrip("/"))
 
     @classmethod
     def relative(cls, project: Project) -> "Links":
-        """For a page of the UI, by whatever name its reader reaches it."""
+        """Links for a page of the UI. They have no host, so they work at any address."""
         return cls(project, urlsplit(cls.absolute(project).base).path)
 
     @property
@@ -43,8 +43,11 @@ class Links:
     def run(self, run: Run) -> str | None:
         return run.flow_run_id and f"{self.base}/runs/flow-run/{run.flow_run_id}"
 
-    def _artifact(self, key: str) -> str:
-        """A key's page only lists versions, a click from the content, but it is known before the artifact exists."""
+    def drawn(self, key: str) -> Drawn | None:
         with read_session(self.project.db) as session:
-            drawn = session.get(Drawn, key)
+            return session.get(Drawn, key)
+
+    def _artifact(self, key: str) -> str:
+        """The artifact's page. Until it is drawn, the page that lists its key's versions has to do."""
+        drawn = self.drawn(key)
         return f"{self.base}/artifacts/{f'artifact/{drawn.artifact_id}' if drawn else f'key/{key}'}"

@@ -1,4 +1,4 @@
-"""Markdown for artifacts. Whatever is passed in must already be inert."""
+"""Markdown for artifacts. Whatever is passed in must already be escaped."""
 
 from collections.abc import Iterable, Sequence
 

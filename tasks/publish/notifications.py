@@ -1,4 +1,4 @@
-"""Sends the notices that are due: to notification blocks, Slack webhooks and JSON webhooks."""
+"""Sends the messages that are due: to notification blocks, Slack webhooks and JSON webhooks."""
 
 import asyncio
 import hashlib
@@ -15,45 +15,45 @@ from prefect.blocks.core import Block
 from ...blocks.references import read_document
 from ...catalog.errors import TriageError
 from ...core.report.messages import account_of, compose
-from ...core.report.outbox import Message, News, claim_message, record_send
+from ...core.report.outbox import Delivery, Message, claim_delivery, record_send
 from ...core.report.rows import Row, run_row
 from ...core.rules.project import Project
 from ...core.text.escaping import one_line
-from ..logs import run_logger
+from ..context import run_logger
 from .links import Links
 
 TIMEOUT_S = 10
 PAUSES_S = (1, 3)
-"""Between the attempts of one run, since the next run may be a whole tick away."""
+"""The pauses between attempts to send. A run tries again at once, since the next may be a whole tick away."""
 MOST_SECONDS = 120
 
 
-def send_notices(project: Project, now: float) -> None:
+def send_messages(project: Project, now: float) -> None:
     began = time.monotonic()
 
     def clock() -> float:
         return now + time.monotonic() - began
 
-    while clock() < now + MOST_SECONDS and (message := claim_message(project, clock())):
-        error = _deliver(project, message)
+    while clock() < now + MOST_SECONDS and (delivery := claim_delivery(project, clock())):
+        error = _deliver(project, delivery)
         reason = error and _explain(error)
-        record_send(project, message, clock(), reason, _retry_after(error))
+        record_send(project, delivery, clock(), reason, _retry_after(error))
         if reason:
-            run_logger().warning("Could not notify %s: %s. A later run tries again.", message.destination.name, reason)
+            run_logger().warning("Could not notify %s: %s. A later run tries again.", delivery.destination.name, reason)
 
 
-def _deliver(project: Project, message: Message) -> Exception | None:
+def _deliver(project: Project, delivery: Delivery) -> Exception | None:
     pauses = list(PAUSES_S)
     while True:
         try:
-            return SENDERS[message.destination.kind](project, message)
+            return SENDERS[delivery.destination.kind](project, delivery)
         except Exception as error:  # a block may raise anything
-            if not pauses or not _may_pass(error):
+            if not pauses or not _is_temporary(error):
                 return error
             time.sleep(max(pauses.pop(0), _retry_after(error)))
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
         passing = error.response.is_server_error or error.response.status_code in (408, 429)
         return passing and _retry_after(error) <= TIMEOUT_S
@@ -80,19 +80,19 @@ def _explain(error: Exception) -> str:
     return f"sending raised {type(error).__name__}"
 
 
-def _text(project: Project, message: Message) -> tuple[str, str]:
-    steps, links = [news.step for news in message.news], Links.absolute(project)
+def _text(project: Project, delivery: Delivery) -> tuple[str, str]:
+    steps, links = [message.step for message in delivery.messages], Links.absolute(project)
     subject, body = compose(project.catalog.name, steps)
-    first = steps[0]
     addresses = {"Overview": links.overview()}
     if len(steps) == 1:
-        addresses = {"Incident": first.incident_id and links.card(first.incident_id), "Run": links.run(first.run)}
+        incident_id = steps[0].about.incident_id
+        addresses = {"Incident": incident_id and links.card(incident_id), "Run": links.run(steps[0].run)}
     return subject, "\n".join(filter(None, [body, *(f"{name}: {url}" for name, url in addresses.items() if url)]))
 
 
-def _notify_block(project: Project, message: Message) -> None:
-    block = _load_block(str(message.destination.target))
-    subject, body = _text(project, message)
+def _notify_block(project: Project, delivery: Delivery) -> None:
+    block = _load_block(str(delivery.destination.target))
+    subject, body = _text(project, delivery)
     # Apprise's blocks swallow a failure unless asked. Another package's may be asynchronous.
     with block.raise_on_failure() if isinstance(block, NotificationBlock) else nullcontext():
         if inspect.iscoroutine(sending := block.notify(body=body, subject=subject)):
@@ -112,46 +112,46 @@ def _load_block(reference: str) -> Any:
     return block
 
 
-def _post_slack(project: Project, message: Message) -> None:
-    subject, body = _text(project, message)
+def _post_slack(project: Project, delivery: Delivery) -> None:
+    subject, body = _text(project, delivery)
     text = f"{subject}\n{body}".replace("&", "&amp;")
-    _post(project, message, {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}, {})
+    _post(project, delivery, {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}, {})
 
 
-def _post_json(project: Project, message: Message) -> None:
-    first, *others = (_entry(project, news) for news in message.news)
+def _post_json(project: Project, delivery: Delivery) -> None:
+    first, *others = (_entry(project, message) for message in delivery.messages)
     headers = {"Idempotency-Key": hashlib.sha256(" ".join(row["id"] for row in (first, *others)).encode()).hexdigest()}
-    if token := message.destination.token:
+    if token := delivery.destination.token:
         headers["Authorization"] = f"Bearer {project.resolve(token).strip()}"
-    _post(project, message, {**first, "text": "\n".join(_text(project, message)), "also": others}, headers)
+    _post(project, delivery, {**first, "text": "\n".join(_text(project, delivery)), "also": others}, headers)
 
 
-def _entry(project: Project, news: News) -> Row:
-    step, account, links = news.step, account_of(news.step), Links.absolute(project)
+def _entry(project: Project, message: Message) -> Row:
+    step, account, links = message.step, account_of(message.step), Links.absolute(project)
     return {
         "id": f"{project.db.id}-{step.run.name}-{step.findings[0].id if step.findings else 0}",
         "project": project.catalog.name,
-        "event": "finding" if step.findings else step.run.status,
+        "event": account.event,
         "label": account.entity and account.entity.label,
         "key": account.entity and account.entity.key,
-        "verdict": step.findings[0].verdict if step.findings else None,
+        "verdict": account.verdict,
         "headline": account.headline,
         "summary": account.summary,
         "next_step": account.next_step,
         "url": links.run(step.run),
-        "incident_url": step.incident_id and links.card(step.incident_id),
-        "run": run_row(step.run, step.findings),
+        "incident_url": step.about.incident_id and links.card(step.about.incident_id),
+        "run": run_row(step),
     }
 
 
-def _post(project: Project, message: Message, body: Row, headers: dict[str, str]) -> None:
+def _post(project: Project, delivery: Delivery, body: Row, headers: dict[str, str]) -> None:
     """Follows no redirect, and reads no reply body."""
-    url = project.resolve(message.destination.target).strip()
+    url = project.resolve(delivery.destination.target).strip()
     with httpx.stream("POST", url, json=body, headers=headers, timeout=TIMEOUT_S) as response:
         response.raise_for_status()
 
 
-SENDERS: dict[str, Callable[[Project, Message], None]] = {
+SENDERS: dict[str, Callable[[Project, Delivery], None]] = {
     "notify": _notify_block,
     "slack_webhook": _post_slack,
     "webhook_url": _post_json,

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session
 
 from ...core.report.health import agent_health, source_health, unreviewed, why_waiting
-from ...core.report.incident_view import IncidentView, latest_incidents
+from ...core.report.incident_view import IncidentView, count_incidents, latest_incidents
 from ...core.report.wording import lifetime, state_of
+from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import Incident, read_session
+from ...core.store.tables.runs import IncidentState, read_session
 from ...core.text.escaping import markdown
 from ...core.text.format import clock, counted
 from .links import Links
@@ -19,9 +20,13 @@ MOST_OPEN, MOST_CLOSED, MOST_UNREVIEWED = 50, 10, 15
 
 
 def overview(project: Project, links: Links, now: float) -> str:
-    """It holds no time that moves by itself, so a quiet tick leaves it the same."""
+    """The page shows no ages or countdowns, so a quiet tick leaves it unchanged and need not upload it."""
     sources = [(markdown(each.source.name), markdown(each.state, 400)) for each in source_health(project, now)]
     with read_session(project.db) as session:
+        agents = [
+            (markdown(each.agent.name), f"{each.runs} of {each.cap}", each.spend, markdown(each.state))
+            for each in agent_health(session, project, now)
+        ]
         return page(
             [
                 "## What the agents found",
@@ -29,7 +34,7 @@ def overview(project: Project, links: Links, now: float) -> str:
                 *_unreviewed(session, project),
                 *_silences(session, now),
                 "### Agents",
-                _agents(session, project, now),
+                table(("Agent", "Runs in 24h", "Spend", "State"), agents),
                 "### Sources",
                 table(("Source", "State"), sources),
                 small(["This page changes only while ticks run. `prefect-triage status` says whether they do."]),
@@ -38,9 +43,8 @@ def overview(project: Project, links: Links, now: float) -> str:
 
 
 def _incidents(session: Session, links: Links) -> Iterator[str]:
-    is_open = col(Incident.closed_at).is_(None)
-    for title, where, most in (("open", is_open, MOST_OPEN), ("closed", ~is_open, MOST_CLOSED)):
-        total = session.exec(select(func.count()).select_from(Incident).where(where)).one()
+    for title, where, most in (("open", IS_OPEN, MOST_OPEN), ("closed", ~IS_OPEN, MOST_CLOSED)):
+        total = count_incidents(session, where)
         if total or title == "open":
             yield f"### {counted(total, f'{title} incident')}" if total else "### No open incident"
         yield from _cards(latest_incidents(session, where, limit=most), links)
@@ -52,9 +56,9 @@ def _cards(views: Sequence[IncidentView], links: Links) -> Iterator[str]:
     for view in views:
         finding, incident = view.finding, view.incident
         lines = [link(f"**{markdown(finding.headline)}**", links.card(incident.id))]
-        if view.is_open and finding.next_step:
+        if incident.state is IncidentState.OPEN and finding.next_step:
             lines.append(f"Next step: {markdown(finding.next_step, 300)}")
-        facts = [markdown(str(view.entity), 120), lifetime(incident), incident.name]
+        facts = [markdown(str(incident.entity), 120), lifetime(incident), incident.name]
         if run := view.unsettled:
             facts.append(f"**{markdown(state_of(run))}**")
         yield "<br>".join([*lines, small(facts)])
@@ -80,11 +84,3 @@ def _silences(session: Session, now: float) -> Iterator[str]:
         yield "### Silenced"
         rows = [(markdown(str(entity)), clock(each.until), markdown(each.reason)) for entity, each in silences.items()]
         yield table(("Entity", "Until", "Reason"), rows)
-
-
-def _agents(session: Session, project: Project, now: float) -> str:
-    rows = [
-        (markdown(each.agent.name), f"{each.runs} of {each.cap}", each.spend, markdown(each.state))
-        for each in agent_health(session, project, now)
-    ]
-    return table(("Agent", "Runs in 24h", "Spend", "State"), rows)

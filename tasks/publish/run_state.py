@@ -16,6 +16,7 @@ from prefect.states import Completed, Failed
 
 from ...catalog.compile import TAG
 from ...core.model.entity import Entity
+from ...core.model.reasons import Outcome, RunStatus
 from ...core.report.incident_view import Step, steps_of
 from ...core.report.wording import rerun_command
 from ...core.rules.project import Project
@@ -24,42 +25,34 @@ from ...core.text.escaping import chat
 from ...core.text.format import clock
 
 MOST_ENTITY_TAGS = 10
-# What a flow run with several runs says first.
-_PRECEDENCE = ("exhausted", "failed", "finding", "capped", "no_op")
+# A flow run with several runs takes its state from the first of these that it has.
+_PRECEDENCE = (RunStatus.EXHAUSTED, RunStatus.FAILED, Outcome.FINDING, RunStatus.CAPPED, Outcome.NO_OP)
 
 
 def run_name(run: Run) -> str:
-    entity = run.entity
-    return _name(run, [entity] if entity else [])
+    return _name(run, [run.entity] if run.entity else [])
 
 
 def run_tags(project: Project, run: Run) -> list[str]:
-    entity = run.entity
-    return [TAG, project.catalog.name, run.agent, *([_short(entity)] if entity else [])]
+    return [TAG, project.catalog.name, run.agent, *([_short(run.entity)] if run.entity else [])]
 
 
 def finish(project: Project, runs: Sequence[Run]) -> State[Any]:
     """Names and tags the calling flow run for the runs that it ended, and returns its final state."""
-    if not runs:
-        _label(project, [])
-        return Completed(name="NoFinding", message="nothing crossed the threshold")
-    steps = [Step(run, []) for run in runs]
-    if any(run.outcome == "finding" for run in runs):
-        with read_session(project.db) as session:
-            steps = steps_of(session, runs)
-    steps.sort(key=lambda step: _PRECEDENCE.index(step.run.outcome or step.run.status))
+    with read_session(project.db) as session:
+        steps = sorted(steps_of(session, runs), key=lambda step: _PRECEDENCE.index(step.run.outcome or step.run.status))
     _label(project, steps)
-    return _state(steps)
+    return _state(steps) if steps else Completed(name="NoFinding", message="nothing crossed the threshold")
 
 
 def _state(steps: Sequence[Step]) -> State[Any]:
     run = steps[0].run
     reason = chat(run.reason or run.status, 300)
-    if run.status == "exhausted":
+    if run.status is RunStatus.EXHAUSTED:
         return Failed(message=f"exhausted: {reason}: {rerun_command(run)}")
-    if run.status == "failed":
+    if run.status is RunStatus.FAILED:
         return Failed(message=reason)
-    if run.status == "capped":
+    if run.status is RunStatus.CAPPED:
         return Completed(name="Capped", message=reason)
     if findings := [finding for step in steps for finding in step.findings]:
         more = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
@@ -77,7 +70,7 @@ def _label(project: Project, steps: Sequence[Step]) -> None:
     entities, flow_run = list(dict.fromkeys(about)), context.flow_run
     tags = {*flow_run.tags, TAG, project.catalog.name, *(step.run.agent for step in steps)}
     tags |= {_short(entity) for entity in entities[:MOST_ENTITY_TAGS]}
-    tags |= {"exhausted"} & {step.run.status for step in steps}
+    tags |= {RunStatus.EXHAUSTED} & {step.run.status for step in steps}
     name = _name(steps[0].run, entities) if steps else f"{flow_run.parameters.get('trigger')}: {clock(time.time())}"
     if (name, tags) != (flow_run.name, set(flow_run.tags)):
         with suppress(httpx.HTTPError, PrefectException):  # a name is not worth failing a run for

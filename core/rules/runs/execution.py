@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ....catalog.agents import BUILTIN, McpServer, Provider
 from ....catalog.errors import StoreError, TriageError
-from ...agents.assignment import Assignment, Conclusion
+from ...agents.assignment import Conclusion
 from ...store.tables.runs import Run
 from ...text.masking import mask
 from ..project import Project
@@ -19,8 +19,6 @@ from .spending import RunMeter
 
 if TYPE_CHECKING:
     from ...agents.llm.connections import McpConnection, ModelConnection
-
-NO_MODEL = "no model provider"
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +38,7 @@ class Host:
 
 
 def execute(project: Project, run_id: int, attempt: int, host: Host) -> Ended | None:
-    """None when this attempt is not, or is no longer, the one that counts."""
+    """Returns None if the run has already ended, or if a later attempt has taken it over."""
     run = claim(project, run_id, attempt, host.flow_run_id, host.clock())
     if run is None:
         return None
@@ -74,13 +72,10 @@ def _consult(project: Project, run: Run, host: Host) -> Conclusion:
         return analyse(assignment, toolbox)
     provider = project.catalog.provider_of(assignment.agent)
     if run.model is None or provider is None:
-        return Conclusion("failed", reason=f"{NO_MODEL}: give agent {run.agent} a `provider` and a `model`")
+        return Conclusion("failed", reason=f"no model provider: give agent {run.agent} a `provider` and a `model`")
     from ...agents.llm.loop import converse
 
     meter = RunMeter(project.db, assignment.agent, run.id, host.clock)
-    model, servers = host.connect_model(provider, run.model), _servers(project, assignment, host)
+    model = host.connect_model(provider, run.model)
+    servers = [host.connect_mcp(project.catalog.mcp_server(name)) for name in assignment.agent.mcp_servers]
     return converse(assignment, toolbox, model, servers, meter, host.step)
-
-
-def _servers(project: Project, assignment: Assignment, host: Host) -> list["McpConnection"]:
-    return [host.connect_mcp(project.catalog.mcp_server(name)) for name in assignment.agent.mcp_servers]

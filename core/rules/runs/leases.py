@@ -42,7 +42,7 @@ def living(project: Project, now: float) -> set[str]:
 
 
 def take_turn(project: Project, chore: str, now: float, every: float) -> bool:
-    """True for one caller in `every` seconds."""
+    """Whether the caller should do this chore. Only one caller in `every` seconds is told to."""
     if chore in living(project, now):
         return False
     with write_session(project.db) as session:
@@ -51,6 +51,11 @@ def take_turn(project: Project, chore: str, now: float, every: float) -> bool:
             return False
         session.merge(Lease(name=chore, until=now + every))
         return True
+
+
+def end_turn(project: Project, chore: str) -> None:
+    with write_session(project.db) as session:
+        session.merge(Lease(name=chore, until=0))
 
 
 def stalled(project: Project, now: float) -> list[Run]:

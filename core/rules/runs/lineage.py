@@ -17,13 +17,10 @@ def post_findings(project: Project, now: float) -> None:
     if not waiting:
         return
     for finding in waiting:
-        labels = {
-            "verdict": finding.verdict and finding.verdict.lower(),
-            "agent": finding.agent,
-            finding.label: finding.key,
-        }
+        verdict = finding.verdict and finding.verdict.lower()
+        labels = {"verdict": verdict, "agent": finding.agent, finding.label: finding.key}
         batch = Batch(
-            times=[now],  # not its window's end, which a catch-up would put where no trigger looks any more
+            times=[now],  # after a catch-up, the window's end may be too far back for any trigger to see
             texts=[finding.headline],
             labels={name: [value] for name, value in labels.items()},
             details={"run": [str(finding.run_id)]},

@@ -49,7 +49,7 @@ def test_the_worst_open_incident_leads(cli):
     assert [card["key"] for card in cli("findings", "--json", "--limit", 1).rows] == ["worst"]
 
 
-def test_show_tells_the_thread_in_order_with_a_sparkline(cli):
+def test_show_tells_the_runs_in_order_with_a_sparkline(cli):
     failing(saved(chain())).tick(70)
     out = cli("show", "i1").out
     assert in_order(out, "Next:", "Tick: watch", "▁", "█", "Triage: investigate", "Root cause", "Evidence:")

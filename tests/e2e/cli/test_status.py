@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from prefect_triage.tasks.publish.notifications import send_notices
+from prefect_triage.tasks.publish.notifications import send_messages
 from support.incidents import failing, saved, with_model
 from support.model_server import Failure, ModelServer
 from support.prefect_server import wait_for
@@ -60,7 +60,7 @@ def test_a_failing_model_shows_until_a_run_ends_well(cli, at):
     assert "model" not in status(cli)[1]
 
 
-def test_a_failing_source_a_waiting_handoff_and_an_unsent_notice(cli, at):
+def test_a_failing_source_a_waiting_handoff_and_an_unsent_message(cli, at):
     with Receiver() as hook:
         catalog = chain(rca={"webhook_url": hook.url})
         catalog["sources"] = [*catalog["sources"], {"name": "log", "connector": "file", "config": {"path": "a.log"}}]
@@ -68,13 +68,13 @@ def test_a_failing_source_a_waiting_handoff_and_an_unsent_notice(cli, at):
         first, _ = timeline.execute(timeline.judge(70).runs[0]).handoffs
         timeline.execute(first)
         hook.replies = [(404, {})]
-        send_notices(timeline.project, minute(70))
+        send_messages(timeline.project, minute(70))
     timeline.project.events.states.failed("log", minute(70), "permission denied")
     at(75)
     _, problems = status(cli)
     assert "source log is unreachable since" in problems["source"] and "permission denied" in problems["source"]
     assert "1 run not started after 5m" in problems["waiting"]
-    assert "1 notice not sent to the webhook_url of rca: it answered 404" in problems["notification"]
+    assert "1 message not sent to the webhook_url of rca: it answered 404" in problems["notification"]
 
 
 def test_a_catalog_that_watches_nothing(cli):

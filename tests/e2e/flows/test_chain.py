@@ -18,8 +18,9 @@ from prefect_triage.cli.options import Common
 from prefect_triage.core.report.rows import run_rows
 from prefect_triage.core.rules.watermarks import watermark_of
 from prefect_triage.core.store.tables.runs import Watermark, write_session
-from prefect_triage.tasks.backlog import skip_paused_time
-from prefect_triage.tasks.recovery import recover
+from prefect_triage.core.text.format import iso
+from prefect_triage.tasks.recovery import recover, tidy
+from prefect_triage.tasks.tick import skip_paused_time
 from support.model_server import ModelServer, Reply, call, conclude
 from support.prefect_catalogs import catalog_text
 from support.prefect_server import kill_tree, wait_for
@@ -224,3 +225,19 @@ def test_a_slot_that_no_run_holds_is_freed(deploy, prefect_server):
     prefect_server.request("PATCH", f"/v2/concurrency_limits/{limit()['id']}", {"active_slots": 4})
     assert recover(project) == []
     assert limit()["active_slots"] == 1
+
+
+def test_only_this_projects_old_quiet_flow_runs_are_deleted(deploy, prefect_server):
+    project = deploy(retention={"quiet_runs": "1h"})
+    name = project.catalog.name
+
+    def ended(state, hours_ago, **parameters):
+        flow_run, at = prefect_server.run(f"triage/{name}:watch", **parameters), iso(time.time() - 3600 * hours_ago)
+        for step in ({"type": "RUNNING"}, {"type": "COMPLETED", "name": state}):
+            prefect_server.post(f"/flow_runs/{flow_run}/set_state", state=step | {"timestamp": at}, force=True)
+        return flow_run
+
+    old = {ended("NoFinding", 2), ended("Skipped", 2)}
+    kept = {ended("NoFinding", 0), ended("Finding", 2), ended("NoFinding", 2, project="another")}
+    tidy(project)
+    assert {flow_run["id"] for flow_run in prefect_server.flow_runs(name)} & (old | kept) == kept

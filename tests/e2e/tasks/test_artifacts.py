@@ -102,7 +102,7 @@ def test_an_outage_of_the_api_raises_nothing_and_is_made_up_for(name, drawn, fre
 def test_one_card_that_cannot_be_drawn_holds_back_no_other(name, drawn, monkeypatch):
     timeline = failing(chain(name=name), services=("a", "b"))
     timeline.tick(70)
-    monkeypatch.setattr(artifacts, "card", lambda thread, links: {"b": "fine"}[thread.entity.key])
+    monkeypatch.setattr(artifacts, "card", lambda view, links: {"b": "fine"}[view.incident.entity.key])
     announce(timeline.project, [], minute(70))
     assert drawn().keys() == {"found", "i2"} and drawn()["i2"]["id"] in drawn()["found"]["data"]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from prefect import flow
 
-from prefect_triage.core.report.outbox import CLAIM, claim_message, undelivered
+from prefect_triage.core.report.outbox import CLAIM, claim_delivery, undelivered
 from prefect_triage.core.store.tables.runs import read_session
 from prefect_triage.tasks.publish import notifications
-from prefect_triage.tasks.publish.notifications import send_notices
+from prefect_triage.tasks.publish.notifications import send_messages
 from support.incidents import failing, imitating, never_concluding, with_model
 from support.model_server import ModelServer, conclude
 from support.prefect_server import wait_for
@@ -28,7 +28,7 @@ def hook(monkeypatch):
 
 
 def send(timeline, at=70):
-    send_notices(timeline.project, minute(at))
+    send_messages(timeline.project, minute(at))
 
 
 def failures(timeline):
@@ -102,7 +102,7 @@ def test_a_failed_send_backs_off_is_shown_and_repeats_nothing_elsewhere(hook):
         send(timeline)
         send(timeline, 70.1)
         (failure,) = failures(timeline)
-        assert (failure.destination.name, failure.error) == ("the slack_webhook of rca", "it answered 302 Found")
+        assert (failure.destination.name, failure.outbox.error) == ("the slack_webhook of rca", "it answered 302 Found")
         send(timeline, 71)
         send(timeline, 75)
         assert (len(broken.refused), broken.received) == (2, [])
@@ -119,7 +119,7 @@ def test_a_bad_address_is_explained_without_showing_it(hook, free_port, address,
     timeline.tick(70)
     send(timeline)
     (failure,) = failures(timeline)
-    assert reason in failure.error and "s3cret" not in failure.error
+    assert reason in failure.outbox.error and "s3cret" not in failure.outbox.error
 
 
 def test_a_destination_that_stays_broken_does_not_pile_up_for_ever(hook):
@@ -135,7 +135,7 @@ def test_a_destination_that_stays_broken_does_not_pile_up_for_ever(hook):
 def test_what_a_dead_process_claimed_goes_out_later(hook):
     timeline = failing(chain(rca={"webhook_url": hook.url}))
     timeline.tick(70)
-    assert claim_message(timeline.project, minute(70))
+    assert claim_delivery(timeline.project, minute(70))
     send(timeline, 71)
     assert hook.received == []
     send(timeline, 70 + CLAIM / 60)
@@ -195,13 +195,13 @@ def test_blocks_get_inert_text_and_a_link_to_the_run(blocks, hook, prefect_serve
 
 
 @pytest.mark.parametrize("path", ["/custom", "/hooks/s3cret"])
-def test_a_block_that_fails_is_noticed_and_tried_again(blocks, hook, path):
+def test_a_block_that_fails_is_reported_and_tried_again(blocks, hook, path):
     timeline = failing(chain(notify=[blocks[path]]))
     timeline.tick(70)
     hook.replies = [(500, {})] * 3
     send(timeline)
     (failure,) = failures(timeline)
-    assert failure.destination.name == blocks[path] and "s3cret" not in failure.error and not hook.received
+    assert failure.destination.name == blocks[path] and "s3cret" not in failure.outbox.error and not hook.received
     send(timeline, 71)
     assert len(hook.received) == 1 and not failures(timeline)
 
@@ -214,7 +214,7 @@ def test_a_block_that_cannot_notify_is_named(prefect_api, hook):
     timeline.tick(70)
     send(timeline)
     plain, absent = failures(timeline)
-    assert plain.error == "it is not a notification block" and "not saved" in absent.error
+    assert plain.outbox.error == "it is not a notification block" and "not saved" in absent.outbox.error
 
 
 def test_the_documented_automation_passes_a_root_cause_on(blocks, hook, prefect_server, name):
