@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 import httpx
@@ -18,7 +19,7 @@ from prefect_triage.cli.options import Common
 from prefect_triage.core.report.rows import run_rows
 from prefect_triage.core.rules.watermarks import watermark_of
 from prefect_triage.core.store.tables.runs import Watermark, write_session
-from prefect_triage.core.text.format import iso
+from prefect_triage.flows.triage import triage as triage_flow
 from prefect_triage.tasks.recovery import recover, tidy
 from prefect_triage.tasks.tick import skip_paused_time
 from support.model_server import ModelServer, Reply, call, conclude
@@ -227,17 +228,33 @@ def test_a_slot_that_no_run_holds_is_freed(deploy, prefect_server):
     assert limit()["active_slots"] == 1
 
 
-def test_only_this_projects_old_quiet_flow_runs_are_deleted(deploy, prefect_server):
+def test_only_this_projects_old_quiet_flow_runs_are_deleted(deploy, prefect_server, monkeypatch):
     project = deploy(retention={"quiet_runs": "1h"})
     name = project.catalog.name
 
-    def ended(state, hours_ago, **parameters):
-        flow_run, at = prefect_server.run(f"triage/{name}:watch", **parameters), iso(time.time() - 3600 * hours_ago)
+    def ended(state, **parameters):
+        flow_run = prefect_server.run(f"triage/{name}:watch", **parameters)
         for step in ({"type": "RUNNING"}, {"type": "COMPLETED", "name": state}):
-            prefect_server.post(f"/flow_runs/{flow_run}/set_state", state=step | {"timestamp": at}, force=True)
+            prefect_server.post(f"/flow_runs/{flow_run}/set_state", state=step, force=True)
         return flow_run
 
-    old = {ended("NoFinding", 2), ended("Skipped", 2)}
-    kept = {ended("NoFinding", 0), ended("Finding", 2), ended("NoFinding", 2, project="another")}
+    old, kept = {ended("NoFinding"), ended("Skipped")}, {ended("Finding"), ended("NoFinding", project="another")}
+    an_hour_later = time.time() + 1 + 3600
+    time.sleep(2)
+    kept.add(ended("NoFinding"))
+    monkeypatch.setattr("prefect_triage.tasks.recovery.time", SimpleNamespace(time=lambda: an_hour_later))
     tidy(project)
     assert {flow_run["id"] for flow_run in prefect_server.flow_runs(name)} & (old | kept) == kept
+
+
+def test_a_quiet_tick_is_one_task_for_each_pull_and_one_to_judge(deploy, prefect_server, free_port):
+    config = {"url": f"http://127.0.0.1:{free_port()}", "labels": [{"name": "service", "const": "a", "primary": True}]}
+    project = deploy(sources=[{"name": "web", "connector": "http_poll", "config": config}])
+    state = triage_flow(project.catalog.name, "watch", return_state=True)
+    assert (state.name, run_rows(project)[0]["reason_code"]) == ("NoFinding", "not_woken")
+
+    def tasks():
+        own = {"id": {"any_": [str(state.state_details.flow_run_id)]}}
+        return sorted(task_run["name"] for task_run in prefect_server.post("/task_runs/filter", flow_runs=own))
+
+    wait_for(lambda: tasks() == ["judge windows", "pull web"], "the two task runs", timeout=30)
