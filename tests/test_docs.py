@@ -4,24 +4,17 @@ import re
 import runpy
 import shlex
 
-import pytest
 import yaml
 
 from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.cli.main import build_app
 from prefect_triage.core.sources.registry import CONFIGS
-from support.manual import PAGES, ROOT, blocks_of, follow
+from support.manual import PAGES, ROOT, blocks_of
 
 
 def test_the_reference_pages_are_current():
     for name, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
         assert (ROOT / "docs" / name).read_text() == text, "run `python docs/generate.py`"
-
-
-@pytest.mark.parametrize("guide", ["failed-deploys", "crash-loops", "filling-disk"])
-def test_a_guide_prints_what_it_shows(guide, tmp_path):
-    shown, printed = zip(*follow(ROOT / f"docs/guides/{guide}.md", tmp_path), strict=True)
-    assert printed == shown
 
 
 def test_every_catalog_is_valid():

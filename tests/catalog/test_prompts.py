@@ -64,7 +64,11 @@ def test_loops_and_filters_work():
         ("{{ agent.__class__ }}", "unsafe"),
         ("{{ 'a' * 10**12 }}", "too much memory"),
         ("{% for a in range(99999) %}text{% endfor %}", "longer than 100,000"),
-        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "did not finish"),
+        pytest.param(
+            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+            "did not finish",
+            marks=pytest.mark.e2e,
+        ),
         ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "recursion"),
         ("{{" + "(" * 5000, "recursion"),
     ],

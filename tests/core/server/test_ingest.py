@@ -137,6 +137,7 @@ def test_health_answers_while_a_batch_is_being_stored(it, client, monkeypatch):
         assert posting.result().json()["accepted"] == 3
 
 
+@pytest.mark.e2e
 def test_what_was_acknowledged_survives_kill_9(it):
     acknowledged = []
 

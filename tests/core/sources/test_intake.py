@@ -172,6 +172,7 @@ def test_nesting_is_limited(source, depth, accepted):
     assert accepted or "nested deeper" in receipt.errors[0]
 
 
+@pytest.mark.e2e
 def test_a_slow_pattern_costs_its_label_and_then_the_delivery(source):
     it = source(labels=[{"name": "a", "pattern": "^(a|aa)+$"}])
     assert "too slow" in it.post({"a": "a" * 80 + "!"}).errors[0]
