@@ -24,7 +24,7 @@ from ...core.text.log_templates import gist
 from ..options import COMMON, Common
 from ..output import emit, paragraph, say
 from .findings import print_head
-from .silence import print_hidden, silence_row
+from .silence import print_silence, silence_row
 
 INDENT = "   "
 
@@ -104,7 +104,7 @@ class _Printer:
     def silence(self, name: str) -> None:
         if not (found := self.session.get(Silence, number_in(name, "s") or 0)):
             raise UsageError(f"there is no silence {name!r}; `prefect-triage silence` lists them")
-        emit(silence_row(found)) if self.as_json else print_hidden(found)
+        emit(silence_row(found)) if self.as_json else print_silence(found, in_full=True)
 
     def _row(self, step: Step) -> Row:
         conversation = {"briefing": step.run.briefing, "transcript": step.run.transcript} if self.transcript else {}

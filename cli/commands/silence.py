@@ -45,7 +45,7 @@ def silence(
     else:
         silences = [_mute(project, parse_entity(entity), now + parse_span(duration or "1h", "--for"), reason, now)]
     for each in silences:
-        emit(silence_row(each)) if common.json else _print(each)
+        emit(silence_row(each)) if common.json else print_silence(each)
     if not silences and not common.json:
         say("Nothing is silenced.")
 
@@ -92,21 +92,14 @@ def silence_row(muted: Silence) -> Row:
     }
 
 
-def _print_head(muted: Silence) -> None:
+def print_silence(muted: Silence, *, in_full: bool = False) -> None:
     state = "is silenced until" if muted.until > time.time() else "was silenced until"
     why = f": {muted.reason}" if muted.reason else ""
     paragraph(f"{one_line(str(muted.entity))} {state} {clock(muted.until)}{why}", f"{muted.name:<4} ")
-
-
-def _print(muted: Silence) -> None:
-    _print_head(muted)
-    if muted.hidden:
+    if in_full:
+        for entry in muted.hidden:
+            paragraph(one_line(entry["text"], 500), f"     {clock(entry['at'])}  ")
+        if not muted.hidden:
+            say("     It has hidden nothing.")
+    elif muted.hidden:
         say(f"     It hid {counted(len(muted.hidden), 'signal')}: prefect-triage show {muted.name}")
-
-
-def print_hidden(muted: Silence) -> None:
-    _print_head(muted)
-    for entry in muted.hidden:
-        paragraph(one_line(entry["text"], 500), f"     {clock(entry['at'])}  ")
-    if not muted.hidden:
-        say("     It has hidden nothing.")

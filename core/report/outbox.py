@@ -121,7 +121,10 @@ def claim_delivery(project: Project, now: float) -> Delivery | None:
             return None
     with write_session(project.db) as session:
         done, delivery = _plan(session, project.catalog, now)
-        _close(session, done, now)
+        for message_id in done:
+            session.get_one(QueuedMessage, message_id).done_at = now
+        for outbox in session.exec(select(Outbox)):
+            outbox.delivered = [message_id for message_id in outbox.delivered if message_id not in done]
         if delivery:
             outbox = _outbox(session, delivery.destination)
             outbox.held_until = now + CLAIM
@@ -154,13 +157,6 @@ def _may_send(session: Session, catalog: Catalog, outbox: Outbox, now: float) ->
     if any(tick <= now + DIGEST_GAP for tick in ticks):
         return 0
     return 0 if session.exec(select(Run.id).where(col(Run.status).in_(UNFINISHED))).first() else MOST_IN_DIGEST
-
-
-def _close(session: Session, done: set[int], now: float) -> None:
-    for message_id in done:
-        session.get_one(QueuedMessage, message_id).done_at = now
-    for outbox in session.exec(select(Outbox)):
-        outbox.delivered = [message_id for message_id in outbox.delivered if message_id not in done]
 
 
 def record_send(project: Project, delivery: Delivery, now: float, error: str | None, retry_after: float = 0.0) -> None:

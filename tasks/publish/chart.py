@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 from math import isfinite
+from typing import TypeGuard
 
 from ...core.model.signal import Chart
 from ...core.report.wording import usual_range
@@ -18,8 +19,7 @@ INK, USUAL, ALARM = "#7d8590", "#2da44e", "#e5484d"
 
 def chart_image(chart: Chart, since: float) -> str:
     """Empty when the chart has nothing to draw."""
-    points = [(at, value) for at, value in zip(chart.times, chart.values, strict=True) if _known(value)]
-    if not points:
+    if not any(map(_known, chart.values)):
         return ""
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" viewBox="0 0 {WIDTH} {HEIGHT}" '
@@ -28,7 +28,7 @@ def chart_image(chart: Chart, since: float) -> str:
     return f"![Chart: {markdown(chart.title, 90)}](data:image/svg+xml;base64,{b64encode(svg.encode()).decode()})"
 
 
-def _known(value: float | None) -> bool:
+def _known(value: float | None) -> TypeGuard[float]:
     return value is not None and isfinite(value)
 
 
@@ -41,9 +41,9 @@ def _text(x: float, y: float, text: str, anchor: str = "start", colour: str = IN
 class _Plot:
     def __init__(self, chart: Chart) -> None:
         self._chart = chart
-        self._usual = [bound for bound in (chart.usual_low, chart.usual_high) if bound is not None and _known(bound)]
-        levels = [*self._usual, *(value for value in chart.values if value is not None and _known(value))]
-        levels += [0.0] if len(set(levels)) == 1 else []  # a flat line needs something to stand against
+        self._usual = [bound for bound in (chart.usual_low, chart.usual_high) if _known(bound)]
+        levels = [*self._usual, *(value for value in chart.values if _known(value))]
+        levels += [0.0] if len(set(levels)) == 1 else []  # a flat line is drawn against zero
         self._low, self._high = min(levels), max(levels)
 
     def draw(self, since: float) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What each kind of run is handed."""
+"""Builds an agent's input: a schedule's summary, a threshold's timeline, or the finding that was handed over."""
 
 from typing import Literal
 
@@ -95,7 +95,7 @@ def _keep_input(project: Project, claimed: Run, text: str, kept: int | None, now
 
 
 def _earlier_findings(session: Session, run: Run) -> list[EarlierFinding]:
-    """On its entity; for a tick, on the entities of its signals, or else the agent's own latest."""
+    """The latest findings on the run's entity or on those of its signals. With neither, the agent's own latest."""
     keys = {run.key} if run.key else {signal["entity"][1] for signal in run.signals}
     about = col(FindingRecord.key).in_(keys) if keys else FindingRecord.agent == run.agent
     first_run = run.rerun_of or run.id

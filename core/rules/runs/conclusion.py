@@ -38,7 +38,7 @@ class Ended:
 
 
 def conclude(project: Project, claimed: Run, conclusion: Conclusion, now: float, duration_s: float) -> Ended | None:
-    """None when the run was given to another process meanwhile, whose conclusion then counts."""
+    """Returns None if another process has taken the run over meanwhile. That one's conclusion then counts."""
     cited = [_cited_events(project, finding) for finding in conclusion.findings]
     with write_session(project.db) as session:
         run = session.get_one(Run, claimed.id)

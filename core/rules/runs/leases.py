@@ -43,7 +43,7 @@ def living(project: Project, now: float) -> set[str]:
 
 def take_turn(project: Project, chore: str, now: float, every: float) -> bool:
     """Whether the caller should do this chore. Only one caller in `every` seconds is told to."""
-    if chore in living(project, now):
+    if chore in living(project, now):  # most callers find out here, without waiting for the write lock
         return False
     with write_session(project.db) as session:
         lease = session.get(Lease, chore)
@@ -74,7 +74,7 @@ def keep_waiting(project: Project, waiting: Run, flow_run_id: str | None, until:
 
 
 def take_up_again(project: Project, lost: Run, now: float) -> Run | None:
-    """The run as its next attempt, or failed after the last. None if its holder or another tick came first."""
+    """Makes the run pending again, or fails it after its last attempt. Returns None if it has moved on meanwhile."""
     with write_session(project.db) as session:
         run = session.get_one(Run, lost.id)
         if run.status not in UNFINISHED or run.attempt != lost.attempt or run.lease_until > now:
