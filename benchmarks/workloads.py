@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from harness import opened, peak_mb, seconds
 
-from prefect_triage.core.detect.engine import Surveyor
+from prefect_triage.core.detect.engine import Engine
 from prefect_triage.core.evidence.summary import summarize
 from prefect_triage.core.model.event import Batch
+from prefect_triage.core.rules.finder import SignalFinder
 from prefect_triage.core.rules.project import Project
-from prefect_triage.core.rules.sightings import Lookout
 from prefect_triage.core.rules.tick import Tick, judge
 
 HOUR, DAY = 3600, 86_400
@@ -105,7 +105,7 @@ def load_fleet(project: Project, entities: int) -> None:
 def summary_with_signals(project: Project, end: float = END) -> str:
     catalog, events = project.catalog, project.events
     trigger, start = catalog.triggers[0], end - catalog.triggers[0].step
-    signals = Surveyor(events, catalog, trigger, catalog.agents[0].params).survey(start, end).signals
+    signals = Engine(events, catalog, trigger, catalog.agents[0].params).signals(start, end)
     return summarize(events, catalog, trigger, start, end, signals).text
 
 
@@ -116,7 +116,7 @@ def first_tick(catalog: Path, end: float) -> tuple[float, float]:
 
     def tick() -> None:
         project.events.maintain(end)
-        judged = judge(Lookout(project), Tick(project.catalog.triggers[0], until=end, now=end, manual=True))
+        judged = judge(SignalFinder(project), Tick(project.catalog.triggers[0], until=end, now=end, manual=True))
         assert judged.runs, judged.skipped
 
     elapsed = seconds(tick)

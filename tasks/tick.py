@@ -11,9 +11,9 @@ from prefect.runtime import flow_run
 
 from ..catalog.compile import TICK_EVENT, trigger_resource
 from ..catalog.triggers import Trigger
+from ..core.rules.finder import SignalFinder
 from ..core.rules.project import Project
 from ..core.rules.runs.lineage import post_findings
-from ..core.rules.sightings import Lookout
 from ..core.rules.tick import Judged, Tick, judge
 from ..core.rules.watermarks import boundary, skip_pause, watermark_of
 from ..core.sources.pull import is_pulled, pull
@@ -56,7 +56,7 @@ def pull_source(project: Project, source: str, now: float) -> str | None:
 
 @task(task_run_name="judge windows", **TASK_OPTIONS)
 def judge_windows(project: Project, tick: Tick) -> Judged:
-    return judge(Lookout(project), tick)
+    return judge(SignalFinder(project), tick)
 
 
 def skip_paused_time(project: Project, trigger: Trigger, tick: FlowRun, until: float) -> None:

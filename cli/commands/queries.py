@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ...core.evidence import counts
+from ...core.evidence.counts import count_by, count_templates
 from ...core.evidence.read import Line, Reading, named_line
 from ...core.evidence.scope import Scope
 from ...core.store.query.selection import Selection
@@ -49,7 +49,7 @@ def stats(
 ) -> None:
     """Count events for each value of a label, against the window before. The largest change comes first."""
     asked = _Question(query, by=by)
-    rows = counts.stats(asked.events, asked.selection, asked.scope.label(by), asked.start, asked.end)
+    rows = count_by(asked.events, asked.selection, asked.scope.label(by), asked.start, asked.end)
     shown = rows[:limit]
     if not rows:
         asked.explain_nothing(f"events with {by}")
@@ -98,7 +98,7 @@ def patterns(*, limit: Limit = 50, query: Query = QUERY) -> None:
     """Group lines by template and count each against the window before. New and risen ones come first."""
     asked = _Question(query)
     vocabulary = asked.scope.vocabulary
-    found, total = counts.patterns(asked.events, vocabulary, asked.selection, asked.start, asked.end, limit)
+    found, total = count_templates(asked.events, vocabulary, asked.selection, asked.start, asked.end, limit)
     if not found:
         asked.explain_nothing()
     elif query.json:
@@ -116,10 +116,12 @@ def suspects(
     query: Query = QUERY,
 ) -> None:
     """Rank entities as the likely origin of a fault in the window, each with its reasons."""
-    from ...core.evidence.suspects.search import Lineup
+    from ...core.evidence.suspects.search import SuspectSearch
 
     asked = _Question(query, by=by)
-    found = Lineup(asked.scope, asked.selection, by or asked.scope.key_label, asked.start, asked.end).suspects[:limit]
+    found = SuspectSearch(asked.scope, asked.selection, by or asked.scope.key_label, asked.start, asked.end).suspects[
+        :limit
+    ]
     if not found:
         asked.explain_nothing("suspects")
     elif not found[0].is_clear:

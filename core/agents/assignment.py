@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from ...catalog.agents import Agent
+from ...catalog.triggers import Trigger
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..model.signal import Signal
@@ -24,8 +25,8 @@ class Assignment:
     at: float
     """The window that started the chain is `[start, at)`."""
     key_label: str
-    sources: list[str]
-    """Those of the trigger that started the chain."""
+    trigger: Trigger
+    """The one that started the chain. If that has been removed since, this stands in and watches every source."""
     entity: Entity | None
     """Whom the run is for; None for a schedule's tick."""
     briefing: str

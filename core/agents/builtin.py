@@ -1,12 +1,15 @@
-"""The built-in analyst: deterministic, and in need of no key and no network."""
+"""The built-in analyst. It is deterministic, and needs no key and no network."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ...catalog.agents import Agent
-from ..diagnose.diagnosis import flag, note
-from ..diagnose.evidence import Inquiry
-from ..evidence.tools import Toolbox
+from ...catalog.durations import HOUR, MINUTE
+from ..detect.engine import Engine
+from ..diagnose.diagnosis import as_recovered, describe, diagnose
+from ..diagnose.evidence import Evidence
+from ..evidence.scope import Scope
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..model.signal import Signal
@@ -14,27 +17,28 @@ from ..text.escaping import one_line
 from ..text.format import counted
 from .assignment import Assignment, Conclusion
 
-_ALL_CLEAR = re.compile(
-    r"\b(?:resolved|recovered|fixed|over|cleared?|closed|gone|healthy|fine|ok|noise|ignore|nothing is wrong)\b",
-    re.IGNORECASE,
+_CALM_VERDICT = re.compile(r"\b(?:resolved|recovered|fixed|cleared?|closed|gone|healthy|fine|ok|noise|ignore)\b")
+_CALM_WHEN = re.compile(
+    r"\b(?:(?:is|has|have|are|was) (?:been )?(?:resolved|recovered|fixed|cleared|gone)|is over$|nothing is wrong)\b"
 )
+"""A `when` is a sentence, in which single words mislead: "the error rate is over 5%" is no all-clear."""
 
 
-def analyse(assignment: Assignment, toolbox: Toolbox) -> Conclusion:
-    subjects = _subjects(assignment)
+def analyse(assignment: Assignment, scope: Scope) -> Conclusion:
     trouble, all_clear = _verdicts(assignment.agent)
     findings: list[Finding] = []
     recovered: list[Finding] = []
-    for entity, signals in subjects.items():
+    for entity, signals in _alarms_by_entity(assignment).items():
         if assignment.agent.preset == "triage" and assignment.kind == "schedule":
-            findings.append(replace(flag(entity, signals, assignment.at), verdict=trouble))
+            findings.append(replace(describe(entity, signals, assignment.at), verdict=trouble))
             continue
-        inquiry = Inquiry(toolbox.scope, entity, signals, assignment.start, assignment.now)
-        written = note(inquiry, assignment.handed)
-        if inquiry.is_over and trouble and not all_clear:
-            recovered.append(written)
+        finding = diagnose(Evidence(scope, entity, signals, assignment.start, assignment.now), assignment.handed)
+        if not _is_over(assignment, scope, entity, signals):
+            findings.append(replace(finding, verdict=trouble))
+        elif trouble and not all_clear:
+            recovered.append(as_recovered(finding, assignment.now))
         else:
-            findings.append(replace(written, verdict=all_clear if inquiry.is_over else trouble))
+            findings.append(replace(as_recovered(finding, assignment.now), verdict=all_clear))
 
     reason = None if findings else _nothing_to_report(assignment.signals, recovered)
     said = reason or "\n\n".join(f"{one.headline}\n{one.summary}\nNext: {one.next_step}" for one in findings)
@@ -42,21 +46,32 @@ def analyse(assignment: Assignment, toolbox: Toolbox) -> Conclusion:
     return Conclusion("ok", "finding" if findings else "no_op", reason, findings, rounds=1, transcript=transcript)
 
 
-def _subjects(assignment: Assignment) -> dict[Entity, list[Signal]]:
+def _is_over(assignment: Assignment, scope: Scope, entity: Entity, signals: Sequence[Signal]) -> bool:
+    """Asks the detectors, as a tick would at this moment."""
+    trigger, now = assignment.trigger, assignment.now
+    params = next((agent.params for agent in scope.catalog.agents_on(trigger)), scope.params)
+    engine = Engine(scope.events, scope.catalog, trigger, params, only=entity)
+    start = max(assignment.at if now - assignment.at >= MINUTE else assignment.start, now - HOUR)
+    if not signals or any(one.alarming and one.entity == entity for one in engine.signals(start, now, signals)):
+        return False
+    return len(engine.recovered(signals, start, now)) == len(signals)
+
+
+def _alarms_by_entity(assignment: Assignment) -> dict[Entity, list[Signal]]:
     """The entities to report on, worst first, each with its alarming signals."""
-    subjects: dict[Entity, list[Signal]] = {}
+    alarms: dict[Entity, list[Signal]] = {}
     for signal in sorted(assignment.signals, key=lambda signal: -signal.severity):
         if signal.alarming:
-            subjects.setdefault(signal.entity, []).append(signal)
-    return {assignment.entity: subjects.get(assignment.entity, [])} if assignment.entity else subjects
+            alarms.setdefault(signal.entity, []).append(signal)
+    return {assignment.entity: alarms.get(assignment.entity, [])} if assignment.entity else alarms
 
 
 def _verdicts(agent: Agent) -> tuple[str | None, str | None]:
-    """The agent's own words for trouble and for its end."""
+    """The agent's own verdicts for trouble and for its end."""
     words = {one.verdict.lower(): one.verdict for one in agent.all_verdicts}
     handed_on = [handoff.verdict.lower() for handoff in agent.handoffs]
-    calm = [one.verdict.lower() for one in agent.all_verdicts if _ALL_CLEAR.search(one.verdict)]
-    calm += [one.verdict.lower() for one in agent.all_verdicts[1:] if _ALL_CLEAR.search(one.when)]
+    calm = [word for word in words if _CALM_VERDICT.search(word)]
+    calm += [one.verdict.lower() for one in agent.all_verdicts[1:] if _CALM_WHEN.search(one.when.lower())]
     own = "investigate" if agent.preset == "triage" else "rca"
     choices = [own, *(word for word in (*handed_on, *words) if word not in calm), *words]
     trouble = next((word for word in choices if word in words), None)
@@ -66,7 +81,7 @@ def _verdicts(agent: Agent) -> tuple[str | None, str | None]:
 
 def _nothing_to_report(signals: list[Signal], recovered: list[Finding]) -> str:
     if recovered:
-        return one_line(f"{recovered[0].headline}. {recovered[0].summary.splitlines()[0]}")
+        return one_line(recovered[0].headline)
     if not signals:
         return "no signals"
     worst = max(signals, key=lambda signal: signal.severity)

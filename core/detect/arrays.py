@@ -15,7 +15,7 @@ BLOCK = 500
 
 
 def ratio(above: Floats | Ints, below: Floats | Ints) -> Floats:
-    """NaN where there is nothing to divide by."""
+    """The quotient, or NaN where there is nothing to divide by."""
     return above / np.where(below > 0, below, np.nan)
 
 
@@ -33,13 +33,13 @@ def lowest(values: Floats) -> Floats:
 
 
 def quantile(rows: Floats, share: float) -> Floats:
-    """Of each row, rounding down to a value that occurred. Far quicker than `np.nanquantile` on many rows."""
+    """Each row's quantile, rounded down to a value that occurred. It is far quicker than `np.nanquantile`."""
     known = (rows == rows).sum(axis=1)
     return np.sort(rows, axis=1)[np.arange(len(rows)), ((known - 1) * share).astype(np.intp)]
 
 
 def steps(rows: Floats) -> Floats:
-    """Each value less the last known one before it."""
+    """Each value minus the last known value before it."""
     columns: int = rows.shape[1]
     latest = np.maximum.accumulate(np.where(rows == rows, np.arange(columns), 0), axis=1)
     changes = np.full_like(rows, np.nan)
@@ -47,16 +47,6 @@ def steps(rows: Floats) -> Floats:
     return changes
 
 
-def log_likelihood(hits: Floats, trials: Floats, share: Floats, rather_than: Floats) -> Floats:
-    """The natural log of how much better one share explains so many hits than another does."""
-    share, other = share.clip(TINY, 1 - 1e-3), rather_than.clip(TINY, 1 - 1e-3)
-    return hits * np.log(share / other) + (trials - hits) * np.log((1 - share) / (1 - other))
-
-
-def surprise(hits: Floats, trials: Floats, usual: Floats) -> Floats:
-    """Chance gives this many hits, at the usual share, less than once in `exp(surprise)` times."""
-    return log_likelihood(hits, trials, np.maximum(hits / np.maximum(trials, TINY), usual), usual)
-
-
-def odds(share: Floats) -> Floats:
-    return share / np.maximum(1 - share, TINY)
+def last_true(rows: Bools) -> Ints:
+    """The position of each row's last True, or the last position if it has none."""
+    return rows.shape[-1] - 1 - rows[..., ::-1].argmax(axis=-1)

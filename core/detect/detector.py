@@ -1,88 +1,46 @@
-"""What the detectors are given: rows of buckets on one timeline, and what each row is about."""
+"""What every detector answers: is it happening, how bad is it, is it over, and what is its headline."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Protocol
 
-import numpy as np
-
-from ..model.entity import Entity
-from ..model.signal import Chart, Signal
-from .arrays import Floats, steps
-from .timeline import Timeline
-
-CERTAIN = 14.0
-"""The surprise that makes a signal: about one chance in a million."""
-SEVERAL = 3
-"""Fewer failures, crashes or lines than this are routine, however rare."""
+from ..model.signal import Kind, Signal
+from .source_series import SourceSeries
+from .window import Window
 
 
-class Track(NamedTuple):
-    entity: Entity
-    source: str
-    subject: str = ""
+class Symptom(Enum):
+    """The sort of trouble that a detector finds. Code outside the detectors asks this rather than the kind."""
 
-    def signal(
-        self,
-        kind: str,
-        text: str,
-        severity: float,
-        since: float,
-        chart: Chart | None,
-        *,
-        alarming: bool = True,
-        rate: float = 0.0,
-    ) -> Signal:
-        return Signal(
-            self.entity, kind, self.subject, self.source, text, round(severity, 2), since, alarming, chart, rate
-        )
+    FAILURES = auto()
+    """One fault often shows to several of these detectors, so an entity gets one such signal for each source."""
+    ABSENCE = auto()
+    """Events are missing. It is not looked for while a source cannot be read or a window has not ended."""
+    MEASUREMENT = auto()
+    OTHER = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Counts:
-    """Some of an entity's events, among the events that could have been such."""
+class Detector(Protocol):
+    """Subclass it, write one of the two `detect` methods, and add it to `detectors.DETECTORS`."""
 
-    tracks: Sequence[Track]
-    hits: Floats
-    among: Floats
+    kind: Kind
+    symptom: Symptom = Symptom.OTHER
 
+    def detect(self, source: SourceSeries) -> Iterable[Signal]:
+        """The signals in one source's series. It runs on schedule triggers, for at most an hour at a time."""
+        return ()
 
-@dataclass(frozen=True, slots=True)
-class Readings:
-    """Measurements. Where a bucket has none, its total is 0 and its low and high are NaN."""
+    def detect_in_window(self, window: Window) -> Iterable[Signal]:
+        """For a detector that makes its own queries. It runs on every trigger, once for the whole window."""
+        return ()
 
-    tracks: Sequence[Track]
-    count: Floats
-    total: Floats
-    low: Floats
-    high: Floats
+    def is_over(self, signal: Signal, source: SourceSeries) -> bool:
+        """Whether the events prove that a signal, which is no longer raised, has recovered.
 
-    def increases(self) -> Floats:
-        """Of running totals, what was added in each bucket. A total that falls belongs to a new process."""
-        rises = steps(self.high)
-        return np.nan_to_num(np.where(np.isnan(rises), self.high - self.low, rises)).clip(0)
+        A lack of events proves nothing, so by default the entity must still be sending.
+        """
+        return source.is_sending(signal.entity)
 
-
-class Watch:
-    """One window to judge, with the signals of the window before it."""
-
-    def __init__(self, timeline: Timeline, ongoing: Iterable[Signal], strictness: float) -> None:
-        self.timeline = timeline
-        self.strictness = strictness
-        """Scales how far from its history an entity must be; 1 is normal."""
-        self._ongoing: dict[str, dict[Track, Signal]] = {}
-        for signal in ongoing:
-            self._ongoing.setdefault(signal.kind, {})[Track(signal.entity, signal.source, signal.subject)] = signal
-
-    def ongoing(self, kind: str, track: Track) -> Signal | None:
-        return self._ongoing.get(kind, {}).get(track)
-
-    def tracks(self, kind: str) -> Iterable[Track]:
-        """Those with an ongoing signal of this kind."""
-        return self._ongoing.get(kind, {}).keys()
-
-    def since(self, kind: str, tracks: Sequence[Track]) -> Floats:
-        """When each track's ongoing signal began; infinity where it has none."""
-        if not (signals := self._ongoing.get(kind)):
-            return np.full(len(tracks), np.inf)
-        return np.array([signals[track].since if track in signals else np.inf for track in tracks])
+    def headline(self, signal: Signal) -> str:
+        """What follows the entity's name in a headline, such as "is failing"."""
+        ...

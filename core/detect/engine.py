@@ -1,129 +1,115 @@
-"""Finds the signals of a trigger's window."""
+"""Runs the detectors over a trigger's windows, and asks them whether a signal is over."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
-from types import MappingProxyType
 
 from ...catalog.agents import Params
+from ...catalog.durations import HOUR
 from ...catalog.schema import Catalog
-from ...catalog.triggers import Filter, Schedule, Trigger
+from ...catalog.triggers import Schedule, Trigger
 from ..model.entity import Entity
-from ..model.signal import Signal
+from ..model.signal import Kind, Signal, SignalKey
+from ..sources.registry import traits_of
 from ..store.events.store import EventStore
-from ..store.query.grid import CROWDED
-from ..store.query.selection import selection_of, wanted_values
-from ..text.failure_words import Vocabulary, tells_result
-from .arrays import Floats
-from .detector import Track, Watch
-from .detectors import crash_loop as loops
-from .detectors import failure_rate as failing
-from .detectors import new_error as messages
-from .detectors.surge import surges
-from .history import History
-from .layout import Layout, Roles
-from .plain_lines import PlainLines
-from .source_series import SourceSurvey
-from .timeline import HOUR, Timeline
+from ..store.query.selection import narrowed_to, selection_of
+from ..text.failure_words import Vocabulary
+from .detector import Symptom
+from .detectors import DETECTORS, detector_of, symptom_of
+from .detectors.new_error import NewError, with_new_error
+from .layout import Roles
+from .source_series import Histories, SourceSeries
+from .timeline import Timeline
+from .window import Visibility, Window
 
-_STRICTNESS = {"low": 2.0, "normal": 1.0, "high": 0.5}
-_EXPLAIN_SURGES = (failing.KIND, loops.KIND, messages.KIND)
+_CLEAR_VIEW = Visibility()
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
-    signals: list[Signal]
-    """Worst first."""
+class Engine:
+    """It remembers the history that it has read, so make a new one after events have arrived."""
 
+    def __init__(
+        self, events: EventStore, catalog: Catalog, trigger: Trigger, params: Params, only: Entity | None = None
+    ) -> None:
+        selection = narrowed_to(selection_of(trigger), only) if only else selection_of(trigger)
+        self._paused = {source.name for source in catalog.sources if source.paused}
+        self._traits = {name: traits_of(catalog, name) for name in selection.sources if name not in self._paused}
+        selection = replace(selection, sources=tuple(self._traits))
+        roles = Roles(Vocabulary(params.failure_values, params.ok_values))
+        self._window = Window(0, 0, events, selection, trigger.condition, params, roles, _CLEAR_VIEW)
+        self._histories = Histories(events, selection, roles)
 
-class Surveyor:
-    """Serves consecutive windows quickly by remembering what it read, so it must not outlive an arrival of events."""
-
-    def __init__(self, events: EventStore, catalog: Catalog, trigger: Trigger, params: Params) -> None:
-        self._events, self._params, self._selection = events, params, selection_of(trigger)
-        self._summary_by = trigger.condition.summary_by if isinstance(trigger.condition, Schedule) else []
-        sources = {source.name: source for source in catalog.sources}
-        self._connectors = {
-            name: sources[name].connector if name in sources else name
-            for name in trigger.sources
-            if name not in sources or not sources[name].paused
-        }
-        self._roles = Roles(Vocabulary(params.failure_values, params.ok_values))
-        self._numbers = History(events, self._selection, ("number",), self._roles.matters)
-        self._history = History(events, self._selection, ("events", "label", "template"), self._roles.matters)
-        self._plain_lines = PlainLines(events, self._selection, self._roles)
-        self._layouts: dict[str, Layout] = {}
-        self._filtered = {rule.field for rule in trigger.filters if self._keeps_only_failures(rule)}
-
-    def survey(
-        self,
-        start: float,
-        end: float,
-        *,
-        blind: Collection[str] = (),
-        ongoing: Collection[Signal] = (),
-        lags: Mapping[Entity, float] = MappingProxyType({}),
-    ) -> Survey:
-        """`blind` names sources that could not be read, and `ongoing` holds the signals of the window before."""
-        found: dict[tuple[Entity, str, str], Signal] = {}
+    def signals(
+        self, start: float, end: float, ongoing: Collection[Signal] = (), visibility: Visibility = _CLEAR_VIEW
+    ) -> list[Signal]:
+        """The signals of `[start, end)`, worst first. `ongoing` holds those of the window before."""
+        window = replace(self._window, start=start, end=end, visibility=visibility)
+        found: dict[tuple[Entity, Kind, str], Signal] = {}
         # A long window is judged an hour at a time, so that a short incident is not lost in it.
-        for part in pairwise([start, *_hours_within(start, end), end]):
-            ongoing = self._against_history(Timeline(*part), blind, ongoing, lags)
+        for part in _hours(start, end) if isinstance(window.condition, Schedule) else ():
+            ongoing = list(self._against_history(window, Timeline(*part), ongoing))
             for signal in ongoing:
                 identity = (signal.entity, signal.kind, signal.subject)
                 if identity not in found or signal.severity >= found[identity].severity:
                     found[identity] = signal
-        # A signal with history behind it says more than a surge of the same entity's events.
-        explained = {(signal.entity, signal.source) for signal in found.values() if signal.kind in _EXPLAIN_SURGES}
-        for signal in self._surges(start, end):
-            if (signal.entity, signal.source) not in explained and signal.source in self._connectors:
+        # Where an entity fails, a mere surge of its events adds nothing.
+        failing = {
+            (signal.entity, signal.source) for signal in found.values() if symptom_of(signal) is Symptom.FAILURES
+        }
+        for signal in (signal for detector in DETECTORS for signal in detector.detect_in_window(window)):
+            if signal.alarming or (signal.entity, signal.source) not in failing:
                 found.setdefault((signal.entity, signal.kind, signal.subject), signal)
-        return Survey(sorted(found.values(), key=lambda s: (-s.severity, s.entity, s.kind, s.subject)))
+        return sorted(found.values(), key=lambda s: (-s.severity, s.entity, s.kind, s.subject))
 
-    def _against_history(
-        self, timeline: Timeline, blind: Collection[str], ongoing: Collection[Signal], lags: Mapping[Entity, float]
+    def recovered(
+        self, signals: Iterable[Signal], start: float, end: float, visibility: Visibility = _CLEAR_VIEW
     ) -> list[Signal]:
-        for history in (self._numbers, self._history):
-            history.move_to(timeline.edges.tolist())
-        watch = Watch(timeline, ongoing, _STRICTNESS[self._params.sensitivity])
-        # What cannot be seen has not recovered.
-        signals = [signal for signal in ongoing if signal.source in blind and signal.chart]
-        for name, connector in self._connectors.items():
-            layout = self._layout(name)
-            if layout.entities:
-                source = SourceSurvey(
-                    watch, self._history, self._numbers, self._plain_lines, layout, connector, self._filtered
-                )
-                signals += [*source.faults(), *source.measurements(), *([] if name in blind else source.absences(lags))]
-        return signals
+        """Those of `signals` that are proven over. Pass only signals that `[start, end)` no longer raises."""
+        window = replace(self._window, start=start, end=end, visibility=visibility)
+        sources = self._sources(window, Timeline(*_hours(start, end)[-1]), ())
+        return [
+            signal
+            for signal in signals
+            if signal.source in sources and signal.source not in visibility.unreachable
+            if (detector := detector_of(signal)) and detector.is_over(signal, sources[signal.source])
+        ]
 
-    def _layout(self, source: str) -> Layout:
-        known, series, numbers = self._layouts.get(source), self._history.series, self._numbers.series
-        if not known or known.series is not series or known.numbers is not numbers:
-            self._layouts[source] = Layout(source, series, numbers, self._roles, self._params.limits)
-        return self._layouts[source]
+    def _sources(self, window: Window, timeline: Timeline, ongoing: Iterable[Signal]) -> dict[str, SourceSeries]:
+        by_kind: dict[Kind, dict[SignalKey, Signal]] = defaultdict(dict)
+        for signal in ongoing:
+            by_kind[signal.kind][signal.key] = signal
+        return {
+            name: SourceSeries(name, traits, window, timeline, self._histories, by_kind)
+            for name, traits in self._traits.items()
+        }
 
-    def _surges(self, start: float, end: float) -> list[Signal]:
-        def counted(kind: str, name: str, value: str) -> bool:
-            if kind == "events" or value == CROWDED:
-                return kind == "events"
-            return name in self._summary_by or tells_result(name) or "failing" in self._roles.of(kind, name, value)
-
-        def read(edges: list[float]) -> tuple[list[Track], Floats]:
-            grid = self._events.grid(self._selection, edges, ("events", "label"), keep=counted)
-            tracks = [Track(s.entity, s.source, f"{s.name}={s.value}" if s.name else "") for s in grid.series]
-            return tracks, grid.count.astype(float)
-
-        return list(surges(read, start, end, self._params.min_ratio, self._params.min_increase))
-
-    def _keeps_only_failures(self, rule: Filter) -> bool:
-        kind, name = ("template", "") if rule.field == "text" else ("label", rule.field)
-        values = [f"{float(str(rule.value)) + 1:.0f}"] if rule.op == "gt" else wanted_values(rule)
-        if rule.op == "neq":
-            return tells_result(name) and "failing" not in self._roles.of(kind, name, values[0])
-        return rule.op not in ("lt", "lte") and all("failing" in self._roles.of(kind, name, v) for v in values)
+    def _against_history(self, window: Window, timeline: Timeline, ongoing: Collection[Signal]) -> Iterator[Signal]:
+        unseen = self._paused.union(window.visibility.unreachable)
+        # What cannot be seen has not recovered. Signals without a chart did not come from the history.
+        yield from (signal for signal in ongoing if signal.source in unseen and signal.chart)
+        for source in self._sources(window, timeline, ongoing).values():
+            for detector in DETECTORS if source.layout.entities else ():
+                if detector.symptom is not Symptom.ABSENCE or source.name not in unseen:
+                    source.found.extend(sorted(detector.detect(source), key=lambda signal: -signal.severity))
+            yield from _one_failure_each(source)
 
 
-def _hours_within(start: float, end: float) -> range:
-    return range(int(start // HOUR + 1) * HOUR, math.ceil(end), HOUR) if end - start > HOUR else range(0)
+def _one_failure_each(source: SourceSeries) -> Iterator[Signal]:
+    """Keeps one failure signal for each entity: that of the first detector in the list, unless another is ongoing.
+
+    A signal that changed its kind would read as new trouble, so only the very first detector displaces an ongoing one.
+    """
+    failures = [signal for signal in source.found if symptom_of(signal) is Symptom.FAILURES]
+    chosen: dict[Entity, Signal] = {}
+    for signal in sorted(failures, key=lambda s: (s.kind != DETECTORS[0].kind, s.key not in source.ongoing[s.kind])):
+        chosen.setdefault(signal.entity, signal)
+    errors = [signal for signal in failures if signal.kind == NewError.kind]
+    yield from with_new_error(chosen.values(), errors)
+    yield from (signal for signal in source.found if symptom_of(signal) is not Symptom.FAILURES)
+
+
+def _hours(start: float, end: float) -> list[tuple[float, float]]:
+    cuts = range(int(start // HOUR + 1) * HOUR, math.ceil(end), HOUR) if end - start > HOUR else ()
+    return list(pairwise([start, *cuts, end]))

@@ -1,4 +1,4 @@
-"""The rollups behind a survey, kept from one window to the next so that only new buckets are read."""
+"""Rollups kept in memory from one window to the next, so that only new buckets are read."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,13 +17,13 @@ from .arrays import Floats, Ints
 T = TypeVar("T", bound=np.generic)
 _EMPTY = (0.0, np.nan, np.nan)
 _PIECE = 72
-"""Buckets of measurements read at a time: reading takes three times the memory that keeping them does."""
+"""Measurements are read this many buckets at a time, since reading takes three times the memory of keeping."""
 _EXACT_IN_SINGLE = 2**24
 """Past this, single precision would lose the steps of a running total."""
 
 
 class History:
-    """Of measurements, or of other kinds of series, but not of both."""
+    """Holds either measurements or counts, with one row for each series and one column for each bucket."""
 
     def __init__(self, events: EventStore, selection: Selection, kinds: Sequence[Kind], keep: Keep) -> None:
         self._events, self._selection, self._kinds, self._keep = events, selection, kinds, keep
@@ -37,6 +37,8 @@ class History:
 
     def move_to(self, edges: list[float]) -> None:
         buckets = list(pairwise(edges))
+        if buckets == list(self._columns):
+            return
         kept = np.array([self._columns.get(bucket, -1) for bucket in buckets])
         self._columns = {bucket: column for column, bucket in enumerate(buckets)}
         if (kept < 0).all() and not self.values:
@@ -74,5 +76,5 @@ class History:
 
 
 def _columns(rows: NDArray[T], kept: Ints) -> NDArray[T]:
-    """Those at -1 are left to be overwritten."""
+    """The columns at `kept`. Where that is -1 the column is a placeholder, which the caller overwrites."""
     return rows[:, kept] if len(rows) else np.zeros((0, len(kept)), rows.dtype)

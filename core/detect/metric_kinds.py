@@ -1,9 +1,10 @@
 """What a measurement's name says about how to judge it."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
-from typing import Literal
 
+from ..model.series import Series
 from ..text.failure_words import words_of
 
 METRIC_LABELS = ("__name__", "event_type", "metric", "metric_name", "measurement", "name")
@@ -23,60 +24,61 @@ _BAD = _FAILURES | {"backlog", "cpu", "heap", "mem", "memory", "queue", "rss"}
 _TRAFFIC = {"ops", "orders", "qps", "requests", "rps", "rx", "sessions", "throughput", "tps", "tx", "users", "visits"}
 
 
+class Behaviour(Enum):
+    LEVEL = auto()  # moves within a usual range, like a latency
+    CAPACITY = auto()  # runs out at a limit, like a disk
+    PROBE = auto()  # is 1 when a check passes and 0 when it fails, like Prometheus's `up`
+    RESTART_TOTAL = auto()
+    FAILURE_TOTAL = auto()
+    OTHER_TOTAL = auto()
+
+
 @dataclass(frozen=True, slots=True)
-class Gauge:
-    limit: float | None = None
-    """It is judged by the time left until it gets here."""
+class MetricKind:
+    behaviour: Behaviour = Behaviour.LEVEL
     worse: int = 0
-    """1 if only a rise matters, -1 if only a fall does."""
+    """1 if only a rise matters, -1 if only a fall does, and 0 if both do."""
     full_scale: float | None = None
-    """100 for a percentage, 1 for a fraction."""
+    """100 for a percentage, and 1 for a fraction."""
+    limit: float | None = None
     least_change: float = 0.05
-    """A smaller change, as a share of the usual level, is of no interest however rare."""
+    """A change smaller than this share of the usual level is of no interest, however rare it is."""
     has_outliers: bool = False
-    """One reading far out is in its nature, as with a latency."""
-    totals: Literal["restarts", "failures", "other"] | None = None
-    """What it is a running total of, if it is one."""
-    is_probe: bool = False
-    """1 when a check passed and 0 when it failed, as Prometheus's `up`."""
+    """A single reading far out is normal, as it is for a latency."""
     is_traffic: bool = False
-    """More of it is worth a look, but is no incident."""
+    """A rise is worth a look, but is no incident."""
 
 
 @lru_cache(maxsize=4096)
-def gauge_named(name: str, limit: float | None = None) -> Gauge:
+def metric_kind(name: str, limit: float | None = None) -> MetricKind:
     """`limit` is the team's own, which outranks the name. A limit of 0 is approached from above."""
     words = set(words_of(name)) | set(name.lower().split("_"))
     scale = 100.0 if words & _PERCENT or "%" in name else 1.0 if words & _FRACTION else None
     if limit is not None:
-        return Gauge(limit, 1 if limit > 0 else -1, scale)
+        return MetricKind(Behaviour.CAPACITY, 1 if limit > 0 else -1, scale, limit)
     if name.lower() in ("up", "probe_success") or name.lower().endswith("_up"):
-        return Gauge(worse=-1, is_probe=True)
+        return MetricKind(Behaviour.PROBE, worse=-1)
     if words & {"restart", "restarts"}:
-        return Gauge(totals="restarts")
-    # Prometheus names a counter so; `total_latency_ms` is none.
+        return MetricKind(Behaviour.RESTART_TOTAL)
+    # Prometheus ends a counter's name with `_total`. A name such as `total_latency_ms` is not a counter.
     if name.lower().endswith(("_total", ".total")) or ("uptime" in words and not scale):
-        return Gauge(totals="failures" if words & _FAILURES else "other")
+        return MetricKind(Behaviour.FAILURE_TOTAL if words & _FAILURES else Behaviour.OTHER_TOTAL)
     if words & _ROOM and not words & _FLOWS and (scale or words & (_STORES | {"bytes", "gb", "gib", "mb", "mib"})):
-        return Gauge(0.0, -1, scale)
+        return MetricKind(Behaviour.CAPACITY, -1, scale, limit=0.0)
     if scale and words & _STORES and not words & (_FLOWS | _GOOD | _FAILURES):
-        return Gauge(scale, 1, scale)
+        return MetricKind(Behaviour.CAPACITY, 1, scale, limit=scale)
     if words & _DELAYS:
-        return Gauge(worse=1, least_change=0.5, has_outliers=True)
+        return MetricKind(worse=1, least_change=0.5, has_outliers=True)
     if words & (_GOOD | _ROOM | {"idle"}):
-        return Gauge(worse=-1, full_scale=scale, least_change=0.01 if scale else 0.05)
+        return MetricKind(worse=-1, full_scale=scale, least_change=0.01 if scale else 0.05)
     if words & _BAD:
-        return Gauge(worse=1, full_scale=scale)
-    return Gauge(full_scale=scale, is_traffic=bool(words & _TRAFFIC))
+        return MetricKind(worse=1, full_scale=scale)
+    return MetricKind(full_scale=scale, is_traffic=bool(words & _TRAFFIC))
 
 
-@lru_cache(maxsize=4096)
-def measurement_names(name: str, labels: str) -> tuple[str, str]:
-    """What is measured, and that with the labels of its series: `used_pct` and `used_pct{mountpoint=/var}`."""
-    pairs = labels.split(",") if labels else []
+def measurement_names(series: Series) -> tuple[str, str]:
+    """What is measured, and the same with the series' labels: `used_pct` and `used_pct{mountpoint=/var}`."""
+    name, labels = series.name, series.labels
     if name == "value":
-        for pair in (pair for label in METRIC_LABELS for pair in pairs if pair.startswith(f"{label}=")):
-            pairs.remove(pair)
-            name = pair.partition("=")[2]
-            break
-    return name, f"{name}{{{','.join(pairs)}}}" if pairs else name
+        name = next((labels.pop(label) for label in METRIC_LABELS if label in labels), name)
+    return name, f"{name}{{{','.join(map('='.join, labels.items()))}}}" if labels else name

@@ -1,52 +1,54 @@
-"""How often an entity usually fails, learnt from a history that holds incidents too."""
+"""The one test of whether events of some sort, such as failures, are more common than usual.
+
+The failure detector, `suspects` and the diagnosis all use it. It compares how well two shares explain a number of hits
+among a number of trials, which is a binomial likelihood ratio.
+"""
 
 import numpy as np
 
-from .arrays import Bools, Floats, highest, odds, quantile, surprise
-from .timeline import DAY, HOUR, Timeline
+from .arrays import TINY, Floats, quantile
 
+CERTAIN = 14.0
+"""The surprise that makes a signal: about one chance in a million."""
+SEVERAL = 3
+"""Fewer failures, crashes or lines than this are routine, however rare they are."""
 CLEARLY = 3.0
-"""The odds of failing must be this many times the usual ones."""
-_BURST = 4.0
-"""The surprise at which a past bucket is left out of the usual share."""
-_HABIT = 4
-"""Bursts on this many separate occasions, and at least two a day, are a habit."""
+"""To count as unusual, the odds of a hit must be this many times the usual odds."""
+TRIALS_A_SECOND = 1000
+"""Where failures are all that is logged, their share cannot rise. Time then stands in for the other events."""
+_NEARLY_ALL = 1 - 1e-3
 
 
-def usual_share(timeline: Timeline, hits: Floats, trials: Floats, past: Bools, prior: float, weight: float) -> Floats:
-    """The share of hits in each row's `past` without its bursts, with `weight` more trials at the `prior` share."""
-    seconds = np.where(past & (trials > 0), timeline.widths, 0)
-    # Starting from the share by time, a burst counts for as long as it lasted, however many events it had.
-    usual = (seconds * hits / np.maximum(trials, 1)).sum(axis=1) / np.maximum(seconds.sum(axis=1), 1)
-    for _ in range(2):
-        calm = past & ~bursts(hits, trials, usual[:, None])
-        usual = (hits.sum(axis=1, where=calm) + prior * weight) / (trials.sum(axis=1, where=calm) + weight)
-    return usual
+def log_likelihood(hits: Floats, trials: Floats, share: Floats, rather_than: Floats) -> Floats:
+    """The natural log of how much better one share explains the hits than another does."""
+    share, other = share.clip(TINY, _NEARLY_ALL), rather_than.clip(TINY, _NEARLY_ALL)
+    return hits * np.log(share / other) + (trials - hits) * np.log((1 - share) / (1 - other))
 
 
-def bursts(hits: Floats, trials: Floats, usual: Floats) -> Bools:
-    found = hits > np.maximum(trials * (2 * usual / (1 + usual)), 1)
-    found[found] = surprise(hits[found], trials[found], np.broadcast_to(usual, hits.shape)[found]) > _BURST
-    return found
+def surprise(hits: Floats, trials: Floats, usual: Floats) -> Floats:
+    """At the usual share, chance gives a result this far out less than once in `exp(surprise)` times."""
+    return log_likelihood(hits, trials, hits / np.maximum(trials, TINY), usual).clip(0)
 
 
-def clearly_above(share: Floats, usual: Floats, strictness: float) -> Bools:
-    return odds(share) >= odds(usual) * (1 + (CLEARLY - 1) * strictness)
+def excess(hits: Floats, trials: Floats, usual: Floats, strictness: float) -> Floats:
+    """The surprise where the share of hits is clearly above the usual one, and 0 elsewhere."""
+    is_above = _odds(hits / np.maximum(trials, 1)) >= _odds(usual) * (1 + (CLEARLY - 1) * strictness)
+    return np.where(is_above, surprise(hits, trials, usual), 0)
 
 
-def on_other_days(timeline: Timeline, values: Floats, known: Bools) -> Floats:
-    """For each bucket of one row, what its time of day reached on most days, or a week ago if that is more."""
-    hours = timeline.same_hour
-    # A job's start may drift, so the nearer neighbouring hour counts too.
-    nearer = hours + np.where(timeline.starts % HOUR < HOUR / 2, -1, 1)
-    padded = np.append(np.where(known, values, np.nan)[: timeline.hours], np.nan)
-    days = highest(np.stack([padded[np.where(at < 0, -1, at)] for at in (hours, nearer)], axis=-1))
-    return np.nan_to_num(np.fmax(quantile(days.T, 0.5), days[-1]))
+def shift(hits: Floats, trials: Floats) -> Floats:
+    """How far each row's share in its last column is above its share before, in standard deviations.
+
+    This grades a change where `excess` only says yes or no. A row that varied more than chance before, as lines that
+    come in bursts do, is held to that variation.
+    """
+    then, among = hits[:, :-1].sum(axis=1), trials[:, :-1].sum(axis=1)
+    each = np.where(trials > 0, surprise(hits, trials, ((then + 0.5) / (among + 1))[:, None]), np.nan)
+    variation = quantile(np.sqrt(2 * each[:, :-1]), 0.5)
+    pooled = (then + hits[:, -1]) / np.maximum(among + trials[:, -1], 1)
+    distance = np.sqrt(2 * (surprise(then, among, pooled) + surprise(hits[:, -1], trials[:, -1], pooled)))
+    return np.sign(hits[:, -1] - pooled * trials[:, -1]) * distance / np.fmax(variation, 1)
 
 
-def habitual_excess(timeline: Timeline, excess: Floats, active: Bools) -> float:
-    """The size of an ordinary burst, for one row whose hits come in bursts at any time of day."""
-    firsts = np.flatnonzero((excess > 0) & (np.roll(excess, 1) == 0))
-    if len(firsts) < max(_HABIT, 2 * timeline.widths[active].sum() / DAY):
-        return 0.0
-    return float(np.quantile(np.add.reduceat(excess, firsts), 0.75))
+def _odds(share: Floats) -> Floats:
+    return share / np.maximum(1 - share, TINY)

@@ -1,204 +1,167 @@
-"""Runs every detector that needs history over one source, for one window."""
+"""One source's series over a window and the week before it. This is what a detector reads."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress, islice
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ...catalog.durations import HOUR, MINUTE
 from ...catalog.sources import WHOLE_SOURCE
+from ...catalog.triggers import Filter
 from ..model.entity import Entity
-from ..model.signal import Signal
-from ..text.escaping import one_line
-from .arrays import Floats
-from .detector import SEVERAL, Counts, Readings, Track, Watch
-from .detectors import crash_loop as loops
-from .detectors import failure_rate as failing
-from .detectors import new_error as messages
-from .detectors import no_data as silence
-from .detectors.alert import firing
-from .detectors.capacity import filling
-from .detectors.out_of_range import out_of_range
+from ..model.signal import Kind, Signal, SignalKey
+from ..sources.connector import Traits
+from ..store.events.store import EventStore
+from ..store.query.selection import Selection, narrowed_to, wanted_values
+from ..text.cause_words import reports_success
+from ..text.failure_words import tells_result
+from .arrays import BLOCK, Floats
 from .history import History
-from .layout import LINES, Group, Layout, Measurements
-from .plain_lines import PlainLines
-from .streaks import Runs
-from .timeline import HOUR
-from .widespread import widespread
+from .layout import LINES, Group, Layout, Role, Roles
+from .metric_kinds import Behaviour
+from .rows import Counts, Readings
+from .timeline import Timeline
+from .window import Window
 
-_ALERTS = ("alertmanager", "prometheus_alerts")
-_SPEAK_ONLY_OF_CHANGES = (*_ALERTS, "github", "kubernetes", "findings")
-_SCHEDULED = ("prefect",)
-_RESTART_BUCKETS = 4
-"""A rollout starts many processes within minutes; a loop goes on starting them."""
+T = TypeVar("T")
+LATELY = 10 * MINUTE
+"""Only events this recent say how an entity is now."""
+_STRICTNESS = {"low": 2.0, "normal": 1.0, "high": 0.5}
+_JOB_LABELS = ("alertname", "environment", "workflow", "job", "instance")
+_MOST_RESULTS = 200
+_PAUSES = 5
+
+
+class Histories:
+    """What an engine keeps in memory from one window to the next."""
+
+    def __init__(self, events: EventStore, selection: Selection, roles: Roles) -> None:
+        self.numbers = History(events, selection, ("number",), roles.matters)
+        self.counts = History(events, selection, ("events", "label", "template"), roles.matters)
+        self.plain_lines = History(events, selection, ("template",), roles.is_plain)
+        self.layouts: dict[str, Layout] = {}
 
 
 @dataclass(frozen=True)
-class SourceSurvey:
-    watch: Watch
-    history: History
-    numbers: History
-    plain_lines: PlainLines
-    layout: Layout
-    connector: str
-    filtered: Collection[str]
-    """The labels on which the trigger's filters keep only failures."""
+class SourceSeries:
+    name: str
+    traits: Traits
+    window: Window
+    timeline: Timeline
+    histories: Histories
+    ongoing: dict[Kind, dict[SignalKey, Signal]]
+    """The signals of the window before."""
+    found: list[Signal] = field(default_factory=list[Signal])
+    """What the detectors earlier in the list have found in this source."""
+    _remembered: dict[object, Any] = field(default_factory=dict[object, Any])
 
-    def faults(self) -> Iterator[Signal]:
-        """One signal for each entity that fails: the most telling of the ways in which it shows."""
-        if self.connector in _ALERTS:
-            yield from self._alerts()
-            return
-        loops_found, new_errors = list(self._crash_loops()), _worst_first(self._new_errors())
-        by_label: list[Signal] = []
-        by_lines: list[Signal] = []
-        for label, channel in self._channels():
-            found = list(failing.failures(self.watch, channel))
-            if channel.counts.tracks is self.layout.entities:
-                found += widespread(self.watch, channel, self._whole, [*found, *loops_found])
-            (by_lines if label == LINES else by_label).extend(found)
-        candidates = [s for found in (loops_found, by_label, new_errors, by_lines) for s in _worst_first(found)]
-        chosen: dict[Entity, Signal] = {}
-        # An incident keeps the name it was given, since a signal under a new name wakes the agent again.
-        for signal in sorted(candidates, key=lambda signal: (signal.kind != loops.KIND, not self._is_ongoing(signal))):
-            chosen.setdefault(signal.entity, signal)
-        telling = {signal.entity: signal.subject for signal in new_errors[::-1] if messages.says_much(signal.subject)}
-        for entity, signal in chosen.items():
-            adds = entity in telling and signal.kind != messages.KIND and telling[entity][:40] not in signal.text
-            yield replace(signal, text=f"{signal.text}; {messages.mention(telling[entity])}") if adds else signal
-
-    def measurements(self) -> Iterator[Signal]:
-        # The connector of scheduled runs compares their durations itself, and reports a slow one as a state.
-        if self.connector in _SCHEDULED:
-            return
-        for judged_by, detect in (("limit", filling), ("range", out_of_range)):
-            for block in self.layout.measured.get(judged_by, Measurements()).in_blocks():
-                yield from detect(self.watch, self._readings(block), block.gauges)
-
-    def absences(self, lags: Mapping[Entity, float]) -> list[Signal]:
-        if self.connector in _SPEAK_ONLY_OF_CHANGES or self.filtered:
-            return []
-        watch, timeline = self.watch, self.watch.timeline
-        # When what an entity sends is largely failures, its silence is good news.
-        failed = [self._sum(group).sum(axis=1) for group in self.layout.with_role("failing").values()]
-        rows = np.flatnonzero(np.max([*failed, np.zeros(len(self._events))], axis=0) <= self._events.sum(axis=1) / 3)
-        tracks, events = [self.layout.entities[row] for row in rows.tolist()], self._events[rows]
-        if not tracks:
-            return []
-        late = np.array([lags.get(track.entity, 0.0) for track in tracks])
-        total, always = events.sum(axis=0, keepdims=True), np.ones(len(timeline), np.bool_)
-        whole = ([self._whole], total, always, late.max(keepdims=True))
-        if silent := list(silence.silences(watch, *whole, whole_source=True)):
-            return silent
-        each = (tracks, events, silence.heard_buckets(timeline, total[0]), late)
-        drops = list(silence.drops(watch, *each))
-        if len(drops) >= max(SEVERAL, len(tracks) / 2) or watch.ongoing(silence.DROP, self._whole):
-            drops = list(silence.drops(watch, *whole))
-        return [*silence.silences(watch, *each), *drops]
-
-    @cached_property
-    def _events(self) -> Floats:
-        return self._sum(self.layout.events)
-
-    @cached_property
-    def _labelled_failures(self) -> Floats:
-        """By whichever label tells of the most, since one event may carry several."""
-        most = np.zeros_like(self._events)
-        for label, group in self.layout.with_role("failing").items():
-            if label != LINES:
-                np.maximum(most, self._sum(group), out=most)
-        return most
+    def remembered(self, work: Callable[["SourceSeries"], T]) -> T:
+        """The result of `work` on this source, which is worked out only the first time."""
+        if work not in self._remembered:
+            self._remembered[work] = work(self)
+        return self._remembered[work]
 
     @property
-    def _whole(self) -> Track:
-        return Track(Entity(WHOLE_SOURCE, self.layout.source), self.layout.source)
+    def strictness(self) -> float:
+        """Multiplies the evidence that a detector needs. It is 1 at normal `sensitivity`."""
+        return _STRICTNESS[self.window.params.sensitivity]
 
-    def _is_ongoing(self, signal: Signal) -> bool:
-        return self.watch.ongoing(signal.kind, Track(signal.entity, signal.source, signal.subject)) is not None
+    @property
+    def whole(self) -> SignalKey:
+        """The key of a signal about the source as a whole."""
+        return SignalKey(Entity(WHOLE_SOURCE, self.name), self.name)
 
-    def _sum(self, group: Group) -> Floats:
-        return group.summed(self.history.count, len(self.layout.entities))
+    @cached_property
+    def layout(self) -> Layout:
+        """The first use reads the history."""
+        kept, window = self.histories, self.window
+        for history in (kept.numbers, kept.counts):
+            history.move_to(self.timeline.edges.tolist())
+        known, series, numbers = kept.layouts.get(self.name), kept.counts.series, kept.numbers.series
+        if not known or known.series is not series or known.numbers is not numbers:
+            kept.layouts[self.name] = Layout(self.name, series, numbers, window.roles, window.params.limits)
+        return kept.layouts[self.name]
 
-    def _alerts(self) -> Iterator[Signal]:
-        for label, group in self.layout.with_role("failing").items():
-            if results := self.layout.groups.get(("result", label)):
-                yield from firing(self.watch, Counts(self.layout.entities, self._sum(group), self._sum(results)))
+    def since(self, kind: Kind, keys: Sequence[SignalKey]) -> Floats:
+        """When the ongoing signal of each key began, or infinity where there is none."""
+        if not (signals := self.ongoing[kind]):
+            return np.full(len(keys), np.inf)
+        return np.array([signals[key].since if key in signals else np.inf for key in keys])
 
-    def _channels(self) -> Iterator[tuple[str, failing.Channel]]:
-        scheduled = self.connector in _SCHEDULED
-        for role, label in self.layout.groups:
-            group, results = self.layout.groups[role, label], self.layout.groups.get(("result", label))
-            # A run's own state is the verdict; the errors that it logs on the way may have been handled.
-            if role not in ("failing", "refused") or (scheduled and not results):
-                continue
-            hits = self._sum(group)
-            counts = Counts(
-                self.layout.entities, hits, np.maximum(self._sum(results) if results else self._events, hits)
-            )
-            filtered = bool(self.filtered) if label == LINES else label in self.filtered
-            stuck = self.layout.groups.get(("stuck", label))
-            runs = (
-                Runs(scheduled, self._sum(stuck) if stuck else None)
-                if results and role == "failing" and not filtered
-                else None
-            )
-            yield label, failing.Channel(counts, partial(self._name, group), runs, filtered, role == "refused")
-        if probes := self.layout.measured.get("probe"):
-            readings = self._readings(probes)
-            counts = Counts(probes.tracks, (readings.count - readings.total).clip(0, readings.count), readings.count)
-            yield "probes", failing.Channel(counts, lambda row, _: f"down: {probes.tracks[row].subject}=0", Runs(False))
-        if totals := self.layout.measured.get("failures"):
-            added = self._readings(totals).increases()
-            counts = Counts(totals.tracks, added, added)
-            yield "totals", failing.Channel(counts, lambda row, _: totals.tracks[row].subject, filtered=True)
+    @cached_property
+    def events(self) -> Floats:
+        """[entity, bucket]: how many events there were. The rows are those of `layout.keys`."""
+        return self.summed(self.layout.events)
 
-    def _name(self, group: Group, owner: int, first: int) -> str:
-        rows = group.by_owner[owner]
-        counts = self.history.count[rows, first:].sum(axis=1)
-        order: list[int] = np.argsort(-counts, kind="stable")[:3].tolist()
-        top = [self.layout.series[rows[i]] for i in order if counts[i]]
-        if top[0].name == LINES:
-            return f'mostly "{one_line(top[0].value, 100)}"'
-        return one_line(f"{top[0].name}={', '.join(sorted(series.value for series in top))}", 100)
+    def events_of(self, entity: Entity) -> Floats:
+        if entity in self.layout.entities:
+            return self.events[self.layout.entities[entity]]
+        return self.events.sum(axis=0) * (entity == self.whole.entity)
 
-    def _each_series(self, group: Group, within: float) -> Counts:
-        """The group's series that have had events lately."""
-        lately = self.history.count[group.rows, self.watch.timeline.last(within) :].any(axis=1)
-        rows, owners = np.array(group.rows)[lately], np.array(group.owners)[lately]
-        return Counts(self.layout.tracks(rows.tolist()), self.history.count[rows].astype(float), self._events[owners])
+    def is_sending(self, entity: Entity) -> bool:
+        """Whether its last event came lately, or within a few of its average pauses."""
+        timeline, events = self.timeline, self.events_of(entity)
+        if not len(heard := np.flatnonzero(events)):
+            return False
+        last = timeline.ends[heard[-1]]
+        pause = (last - timeline.starts[heard[0]]) / events.sum()
+        return timeline.end - self.window.visibility.lags.get(entity, 0) - last < max(LATELY, _PAUSES * pause)
 
-    def _new_errors(self) -> Iterator[Signal]:
-        if self.connector in _SCHEDULED:
-            return
-        if lines := self.layout.groups.get(("failing", LINES)):
-            yield from messages.new_errors(self.watch, self._each_series(lines, HOUR))
-        yield from self.plain_lines.new_errors(self.watch, self.layout, self._labelled_failures, self._events)
+    def summed(self, group: Group) -> Floats:
+        """[entity, bucket]: the group's series, added up for each entity."""
+        return group.summed(self.histories.counts.count, len(self.layout.entities))
 
-    def _crash_loops(self) -> Iterator[Signal]:
-        if self.connector in _SCHEDULED:
-            return
-        for group in self.layout.with_role("crash").values():
-            yield from loops.crash_loops(
-                self.watch, self._each_series(group, HOUR), declared=self.connector == "kubernetes"
-            )
-        if totals := self.layout.measured.get("restarts"):
-            readings = self._readings(totals)
-            yield from loops.crash_loops(self.watch, Counts(totals.tracks, readings.increases(), readings.count))
-        rollouts = self.layout.with_role("rollout").values()
-        for group in self.layout.with_role("start").values():
-            starts = self._each_series(group, HOUR)
-            if starts.tracks and rollouts:
-                replaced = np.max([self._sum(rollout) for rollout in rollouts], axis=0)
-                # A process that is killed for failing its health checks is not being replaced on purpose.
-                replaced = (replaced - self._labelled_failures).clip(0)
-                starts.hits[:] -= replaced[[self.layout.owners[track.entity] for track in starts.tracks]]
-                starts.hits.clip(0, out=starts.hits)
-            yield from loops.crash_loops(self.watch, starts, spread=_RESTART_BUCKETS)
+    def each_series(self, group: Group) -> Counts:
+        """The group's series that had events in the last hour, each among all events of its entity."""
+        count = self.histories.counts.count
+        lately = count[group.rows, self.timeline.last(HOUR) :].any(axis=1)
+        rows, entities = list(compress(group.rows, lately)), list(compress(group.entities, lately))
+        chosen = (self.layout.series[row] for row in rows)
+        keys = [SignalKey(s.entity, s.source, f"{s.name}={s.value}" if s.name else s.value) for s in chosen]
+        return Counts(keys, count[rows].astype(float), self.events[entities])
 
-    def _readings(self, chosen: Measurements) -> Readings:
-        total, low, high = (values[chosen.rows].astype(float) for values in self.numbers.values)
-        return Readings(chosen.tracks, self.numbers.count[chosen.rows].astype(float), total, low, high)
+    @cached_property
+    def labelled_failures(self) -> Floats:
+        """[entity, bucket]: the failures by whichever label shows the most, since one event may carry several."""
+        most = np.zeros_like(self.events)
+        for label, group in self.layout.groups[Role.FAILURE].items():
+            if label != LINES:
+                np.maximum(most, self.summed(group), out=most)
+        return most
+
+    def readings(self, behaviour: Behaviour, only: Iterable[SignalKey] | None = None) -> Iterator[Readings]:
+        """The measurements that behave in one way, a block at a time to keep memory small."""
+        measured, history = self.layout.measured[behaviour], self.histories.numbers
+        keys = list(measured) if only is None else [key for key in only if key in measured]
+        for block in (keys[first : first + BLOCK] for first in range(0, len(keys), BLOCK)):
+            rows, kinds = [measured[key][0] for key in block], [measured[key][1] for key in block]
+            count, total, low, high = (values[rows].astype(float) for values in (history.count, *history.values))
+            yield Readings(block, [history.series[row] for row in rows], kinds, count, total, low, high)
+
+    @cached_property
+    def labels_kept_to_failures(self) -> set[str]:
+        """The labels on which the trigger's filters keep only failures, as `status >= 500` does."""
+        return {rule.field for rule in self.window.selection.filters if _keeps_only_failures(rule, self.window.roles)}
+
+    def every_job_succeeded(self, entity: Entity, since: float) -> bool:
+        """Whether the latest result of each job or alert since then is a success. One does not fix another."""
+        own = narrowed_to(Selection((self.name,), self.window.selection.filters), entity)
+        frames = self.window.events.scan(own, float(since), self.timeline.end, newest_first=True)
+        newest = islice((frame.event(row) for frame in frames for row in reversed(range(len(frame)))), _MOST_RESULTS)
+        results: dict[tuple[str | None, ...], bool] = {}
+        for event in sorted(newest, key=lambda event: -event.at):
+            succeeded = any(reports_success(*pair) for pair in event.labels.items())
+            if succeeded or any(self.window.roles.vocabulary.is_failure(*pair) for pair in event.labels.items()):
+                results.setdefault(tuple(map(event.labels.get, _JOB_LABELS)), succeeded)
+        return bool(results) and all(results.values())
 
 
-def _worst_first(signals: Iterable[Signal]) -> list[Signal]:
-    return sorted(signals, key=lambda signal: -signal.severity)
+def _keeps_only_failures(rule: Filter, roles: Roles) -> bool:
+    kind, name = ("template", LINES) if rule.field == "text" else ("label", rule.field)
+    values = [f"{float(str(rule.value)) + 1:.0f}"] if rule.op == "gt" else wanted_values(rule)
+    if rule.op == "neq":
+        return tells_result(name) and Role.FAILURE not in roles.of(kind, name, values[0])
+    return rule.op not in ("lt", "lte") and all(Role.FAILURE in roles.of(kind, name, value) for value in values)

@@ -1,63 +1,62 @@
-"""Too few runs for statistics on shares: the latest ones all failed."""
+"""For an entity with too few runs to judge their share: its latest runs have all failed."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...catalog.durations import DAY, HOUR
 from .arrays import Floats
-from .detector import SEVERAL, Watch
-from .timeline import DAY, HOUR
-
-_UNLIKELY = 1.5e-3
-_UNLIKELY_FOR_SCHEDULED = 2e-2
-_RUSH = 10.0
-"""The surprise, for a Poisson count, at which a streak's pace makes it a signal."""
-_SELDOM = 12 * HOUR
+from .shares import SEVERAL
+from .timeline import Timeline
 
 
-@dataclass(frozen=True, slots=True)
-class Runs:
-    scheduled: bool
-    """They run unattended: no one has seen a failure as they would a red build, and it stands until a run succeeds."""
-    stuck: Floats | None = None
-    """Those of the failures that hang. One is enough, since it will not clear itself."""
+@dataclass(frozen=True)
+class Tuning:
+    unlikely: float = 1.5e-3  # the chance, at the entity's usual share of failures, that makes a streak a signal
+    assumed_failures: float = 0.5  # that share starts from this many failures...
+    assumed_runs: float = 5  # ...in this many runs
+    rush: float = 10.0  # the surprise at which the pace of a streak makes it a signal
+    strays: float = 3.0  # failures in the same bucket as a success count if they are this many times the successes
+    nearly_all: float = 0.7  # runs that failed this often were a streak, which one success ends
+    # Scheduled runs have nobody watching, so less is enough.
+    unlikely_if_scheduled: float = 2e-2
+    strays_if_scheduled: float = 0.5
+    always_enough: int = 6
+    seldom: float = 12 * HOUR  # with runs this far apart, one failure is enough
+    stands_for: float = 2 * DAY  # a failed run is a signal for this long, unless another run succeeds
 
 
-def failing_streak(watch: Watch, failed: Floats, finished: Floats, runs: Runs, row: int) -> int | None:
-    """The first bucket of the failures since the last success, if chance does not explain them."""
-    timeline, passed = watch.timeline, finished - failed
+TUNING = Tuning()
+
+
+def failing_streak(
+    timeline: Timeline, failed: Floats, finished: Floats, stuck: Floats, strictness: float, *, scheduled: bool
+) -> int | None:
+    """The first bucket of the failures since the last success, unless chance explains them."""
+    passed = finished - failed
     first = int(np.flatnonzero(passed)[-1]) if passed.any() else 0
-    # Order within a bucket is lost. Failures beside a success count where they are too many to be strays.
-    if passed[first] and failed[first] < max(SEVERAL, passed[first] / 2 if runs.scheduled else 3 * passed[first]):
+    # The order of runs within a bucket is not known.
+    strays = TUNING.strays_if_scheduled if scheduled else TUNING.strays
+    if passed[first] and failed[first] < max(SEVERAL, strays * passed[first]):
         first += 1
-    failing = first + np.flatnonzero(failed[first:])
-    if not len(failing):
+    if not len(failing := first + np.flatnonzero(failed[first:])):
         return None
-    first, streak = int(failing[0]), failed[failing].sum()
-    last, earlier = timeline.ends[failing[-1]], finished[:first].sum()
-    chance = ((failed[:first].sum() + 0.5) / (earlier + 5)) ** (streak / watch.strictness)
-    if runs.scheduled:
-        pause = (last - timeline.ends[(finished > 0).argmax()]) / max(finished.sum() - 1, 1)
-        alone_is_enough = (
-            not passed.any() or pause >= _SELDOM or (runs.stuck is not None and runs.stuck[row, first:].any())
-        )
-        counts = alone_is_enough or (streak >= 2 and chance <= _UNLIKELY_FOR_SCHEDULED) or streak >= 2 * SEVERAL
-        return first if counts and timeline.end - last < 2 * DAY else None
-    unlikely = chance <= _UNLIKELY or _came_in_a_rush(watch, failed, finished, first, int(failing[-1]))
-    return first if streak >= SEVERAL and unlikely else None
-
-
-def _came_in_a_rush(watch: Watch, failed: Floats, finished: Floats, first: int, last: int) -> bool:
-    """Failures minutes apart, as when a run is retried in vain, where they usually come hours apart."""
-    timeline = watch.timeline
-    known_for = timeline.starts[first] - timeline.starts[(finished > 0).argmax()]
-    expected = (failed[:first].sum() + 0.5) / max(known_for, 1) * (timeline.ends[last] - timeline.starts[first])
-    streak = max(failed[first:].sum(), expected)
-    return bool(streak * math.log(streak / expected) - streak + expected >= _RUSH * watch.strictness)
+    first, streak, last = int(failing[0]), failed[failing].sum(), timeline.ends[failing[-1]]
+    before, oldest = failed[:first].sum() + TUNING.assumed_failures, (finished > 0).argmax()
+    chance = (before / (finished[:first].sum() + TUNING.assumed_runs)) ** (streak / strictness)
+    if scheduled:
+        pause = (last - timeline.ends[oldest]) / max(finished.sum() - 1, 1)
+        one_is_enough = not passed.any() or pause >= TUNING.seldom or stuck[first:].any()
+        is_unlikely = streak >= TUNING.always_enough or (streak > 1 and chance <= TUNING.unlikely_if_scheduled)
+        return first if (one_is_enough or is_unlikely) and timeline.end - last < TUNING.stands_for else None
+    # Failures minutes apart, where they usually come hours apart, are a run that is being retried in vain.
+    expected = before / max(timeline.starts[first] - timeline.starts[oldest], 1) * (last - timeline.starts[first])
+    is_rush = streak > expected and streak * math.log(streak / expected) - streak + expected >= TUNING.rush * strictness
+    return first if streak >= SEVERAL and (chance <= TUNING.unlikely or is_rush) else None
 
 
 def has_succeeded_since(failed: Floats, finished: Floats, first: int) -> bool:
-    """Run after run failed from the bucket `first` on, and then the latest ones passed."""
+    """Whether run after run failed from the bucket `first` on, and the latest ones then passed."""
     after = int(np.flatnonzero(failed)[-1]) + 1
-    return bool(finished[after:].any() and failed[first:after].sum() >= 0.7 * finished[first:after].sum())
+    return bool(finished[after:].any() and failed[first:after].sum() >= TUNING.nearly_all * finished[first:after].sum())

@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ...catalog.durations import DAY, HOUR, MINUTE
 from ..model.signal import Chart
 from .arrays import Floats, Ints
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
 FINE = 5 * MINUTE
+"""The width of the latest buckets."""
 DAYS = 7
 _CHART_POINTS = 48
 
@@ -31,21 +32,21 @@ class Timeline:
         return len(self.starts)
 
     def bucket(self, at: float) -> int:
-        """The bucket that holds a time; the first one for any time before it."""
+        """The bucket that holds a time. A time before the timeline gives the first bucket."""
         return max(int(self.edges.searchsorted(at, "right")) - 1, 0)
 
     def last(self, seconds: float) -> int:
-        """The first bucket of the window, widened to at least so many seconds."""
+        """The first bucket of the last `seconds`, or of the window if the window is longer."""
         return min(self.window, self.bucket(self.end - seconds))
 
     @cached_property
     def same_hour(self) -> Ints:
-        """For each of the past days, yesterday first, the hour at each bucket's time of day; negative if too old."""
+        """[day, bucket]: the bucket at the same time of day, yesterday first. It is negative beyond the timeline."""
         hour = ((self.starts - self.edges[0]) // HOUR).astype(np.intp)
         return hour - 24 * np.arange(1, DAYS + 1)[:, None]
 
     def chart(self, title: str, values: Floats, since: float, low: float | None, high: float | None) -> Chart:
-        """A row of buckets from a little before `since`. NaN is a gap."""
+        """Charts one row of values from some hours before `since`. NaN becomes a gap."""
         known = np.flatnonzero(~np.isnan(values))
         first = self.bucket(min(since, self.end - HOUR) - 6 * HOUR)
         if len(known):

@@ -29,14 +29,14 @@ class Pattern:
     example: Event
 
 
-def stats(events: EventStore, selection: Selection, by: str, start: float, end: float) -> list[Count]:
-    """Largest change first."""
+def count_by(events: EventStore, selection: Selection, by: str, start: float, end: float) -> list[Count]:
+    """The count of each value of a label, largest change first."""
     now, before = events.counts(selection, by, start, end), events.counts(selection, by, 2 * start - end, start)
     counts = (Count(value, now.get(value, 0), before.get(value, 0)) for value in now.keys() | before.keys())
     return sorted(counts, key=lambda count: (-abs(count.now - count.before), -count.now, count.value))
 
 
-def patterns(
+def count_templates(
     events: EventStore, vocabulary: Vocabulary, selection: Selection, start: float, end: float, limit: int
 ) -> tuple[list[Pattern], int]:
     """The first `limit` templates, and how many there are: new, then risen, then vanished, then the rest."""

@@ -1,4 +1,4 @@
-"""Reading events so that repeats cannot bury the one line that matters."""
+"""Reads events in an order in which repeats cannot bury the one line that matters."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -115,7 +115,7 @@ class _Repeats:
     count: int = 0
     is_estimate: bool = False
     newest: list[tuple[float, int, str]] = field(default_factory=list[tuple[float, int, str]])
-    """Time, length of id and id, which sort as events do."""
+    """Each event's time, the length of its id, and its id. These sort in the order in which events happened."""
 
     def offer(self, frame: Frame, rows: Ints, wanted: int) -> None:
         found = zip(frame.times[rows].tolist(), frame.take(rows).ids(), strict=True)
@@ -175,7 +175,7 @@ def _gather(frames: Iterable[Frame], shapes: Shapes, depth: int) -> list[_Repeat
 
 
 def _scale_up(found: list[_Repeats], totals: Counter[tuple[str, str]]) -> None:
-    """From the stretches that were read to the whole window. It is exact for a template with one shape."""
+    """Scales counts from the stretches that were read up to the whole window. A template with one shape is exact."""
     seen: Counter[tuple[str, str]] = Counter()
     for held in found:
         seen[held.shape[:2]] += held.count

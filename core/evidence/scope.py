@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
+from ...catalog.agents import Params
 from ...catalog.errors import UsageError, unknown
 from ...catalog.schema import Catalog
 from ...catalog.sources import FINDING_LABELS, FINDINGS, WHOLE_SOURCE
 from ...catalog.triggers import Filter
-from ..detect.metric_kinds import Gauge, gauge_named, measurement_names
-from ..model.entity import Entity
+from ..sources.registry import traits_of
 from ..store.events.store import EventStore
 from ..store.query.selection import Selection
 from ..text.escaping import one_line
@@ -48,22 +48,22 @@ class Scope:
         self.sources = tuple(source.name for source in catalog.sources)
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
-        params = [agent.params for agent in self.catalog.agents]
-        return Vocabulary(
-            (value for one in params for value in one.failure_values),
-            (value for one in params for value in one.ok_values),
+    def params(self) -> Params:
+        """What the agents' `params` say about failures and limits, taken together."""
+        each = [agent.params for agent in self.catalog.agents]
+        return Params(
+            failure_values=[value for params in each for value in params.failure_values],
+            ok_values=[value for params in each for value in params.ok_values],
+            limits={name: limit for params in reversed(each) for name, limit in params.limits.items()},
         )
 
-    def measurement(self, name: str, labels: str) -> tuple[str, Gauge]:
-        """What signals call a series, and how they judge it."""
-        name, subject = measurement_names(name, labels)
-        limits = (agent.params.limits[name] for agent in self.catalog.agents if name in agent.params.limits)
-        return subject, gauge_named(name, next(limits, None))
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.params.failure_values, self.params.ok_values)
 
     @cached_property
     def traced_sources(self) -> tuple[str, ...]:
-        return tuple(source.name for source in self.catalog.sources if source.connector == "otlp")
+        return tuple(name for name in self.sources if traits_of(self.catalog, name).carries_spans)
 
     @property
     def key_label(self) -> str:
@@ -106,11 +106,6 @@ class Scope:
                 if values and rule.value not in values:
                     return one_line(f"In this window: {unknown(rule.field, rule.value, islice(values, 2000))}", 400)
         return None
-
-    def of_entity(self, entity: Entity) -> Selection:
-        if entity.label == WHOLE_SOURCE and entity.key in self.sources:
-            return Selection((entity.key,))
-        return Selection(self.sources, (Filter(field=entity.label, value=entity.key),))
 
     @cached_property
     def _declared_on_events(self) -> set[str]:

@@ -28,9 +28,9 @@ class Summary:
 
 
 def summarize(
-    events: EventStore, catalog: Catalog, trigger: Trigger, start: float, end: float, offered: Sequence[Signal]
+    events: EventStore, catalog: Catalog, trigger: Trigger, start: float, end: float, signals_due: Sequence[Signal]
 ) -> Summary:
-    """`offered` is worst first. Those that do not fit are counted in the text and left out of `shown`."""
+    """`signals_due` is worst first. Those that do not fit are counted in the text and left out of `shown`."""
     selection = selection_of(trigger)
     grid = events.grid(selection, [2 * start - end, start, end], ("number", "events", "label"))
     before, now = grid.count[[series.kind == "events" for series in grid.series]].sum(axis=0).tolist()
@@ -38,9 +38,11 @@ def summarize(
         f"Window of {span(end - start)} ending {clock(end)}, {one_line(', '.join(trigger.sources), 120)}: "
         f"{counted(now, 'event')}, against {before:,} in the window before."
     ]
-    signals = Section("Signals, worst first:", map(_describe, offered), len(offered), "signal", "they come again")
-    shown = _fit(signals, lines, _SIGNAL_TOKENS) if offered else 0
-    if not offered:
+    signals = Section(
+        "Signals, worst first:", map(_describe, signals_due), len(signals_due), "signal", "they come again"
+    )
+    shown = _fit(signals, lines, _SIGNAL_TOKENS) if signals_due else 0
+    if not signals_due:
         lines.append("Signals: none.")
 
     primaries = [source.primary for source in catalog.sources if source.name in trigger.sources]
@@ -61,7 +63,7 @@ def summarize(
         _fit(section, lines, (MOST_TOKENS - _CLOSING_TOKENS - sum(map(tokens_in, lines))) // waiting)
     if len(fitting) < len(sections):
         lines.append(f"Left out: {counted(len(sections) - len(fitting), 'more section')}; use stats and read.")
-    return Summary("\n".join(lines), list(offered[:shown]))
+    return Summary("\n".join(lines), list(signals_due[:shown]))
 
 
 def tokens_in(text: str) -> int:

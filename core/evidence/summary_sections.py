@@ -67,7 +67,7 @@ def measurements(grid: Grid) -> Section:
 
     def row(i: int) -> str:
         series = grid.series[i]
-        name = one_line(f"{series.entity.key} {measurement_names(series.name, series.value)[1]}", 120)
+        name = one_line(f"{series.entity.key} {measurement_names(series)[1]}", 120)
         trend = "new" if np.isnan(before[i]) else f"was {number(before[i])}"
         return f"- {name}: {number(now[i])} ({trend}), {number(grid.low[i, 1])} to {number(grid.high[i, 1])}"
 

@@ -15,7 +15,7 @@ from ..text.escaping import one_line
 from ..text.failure_words import Vocabulary
 from ..text.format import clock, counted
 from ..text.log_templates import gist
-from . import counts as evidence_counts
+from .counts import count_by, count_templates
 from .read import Line, Reading, named_line
 from .scope import Scope, parse_selector
 
@@ -84,7 +84,7 @@ class Toolbox:
             window: How far back to look, such as 10m, 2h or 1d.
         """
         selection, start = self.scope.select(parse_selector(where), by=self.scope.label(by)), self._start(window)
-        if not (counts := evidence_counts.stats(self.scope.events, selection, by, start, self.now)):
+        if not (counts := count_by(self.scope.events, selection, by, start, self.now)):
             return self._nothing(selection, start, f"events with {one_line(by, 80)}")
         lines = [
             f"{one_line(value, 100)}: {now:,} (before: {before:,})" for value, now, before in counts[:_MOST_VALUES]
@@ -103,7 +103,7 @@ class Toolbox:
         """
         selection, start = self.scope.select(parse_selector(selector)), self._start(window)
         events, vocabulary = self.scope.events, self.scope.vocabulary
-        found, total = evidence_counts.patterns(events, vocabulary, selection, start, self.now, _MOST_PATTERNS)
+        found, total = count_templates(events, vocabulary, selection, start, self.now, _MOST_PATTERNS)
         if not found:
             return self._nothing(selection, start)
         lines = [f"{counted(total, 'template')} {self._period(start)}, against the window before:"]
@@ -121,10 +121,10 @@ class Toolbox:
             by: The label that names the entities, such as service or host. Default: the project's own.
             window: How far back the fault reaches, such as 5m or 1h. What came before counts as usual.
         """
-        from .suspects.search import Lineup
+        from .suspects.search import SuspectSearch
 
         by, start = self.scope.label(by or self.scope.key_label), self._start(window)
-        found = Lineup(self.scope, self.scope.select(), by, start, self.now).suspects
+        found = SuspectSearch(self.scope, self.scope.select(), by, start, self.now).suspects
         if not found:
             return f"No {by} differs from its own past {self._period(start)}, or there is no past to compare with."
         doubt = "" if found[0].is_clear else ". None stands out; these differences may be noise"

@@ -1,13 +1,25 @@
 """What the detectors report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple, NewType
 
 from .entity import Entity
+
+Kind = NewType("Kind", str)
+"""Names the detector that raised a signal, such as `failures`. It is stored, and shown in output."""
+
+
+class SignalKey(NamedTuple):
+    """What a signal is about. With its kind, this identifies the signal from one window to the next."""
+
+    entity: Entity
+    source: str
+    subject: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """The recent course of a signal's number against its usual range. At most about 60 points."""
+    """The recent course of a signal's number against its usual range, in at most about 60 points."""
 
     title: str
     times: list[float]
@@ -18,20 +30,38 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    """A fact about one entity in one window. Entity, kind and subject together identify it from window to window."""
+    """A fact about one entity in one window. A field that does not apply to its kind keeps its default."""
 
     entity: Entity
-    kind: str
-    subject: str
-    """What it is about within the entity: a label's value, a measurement's series or a log template."""
     source: str
+    subject: str
+    """Which part of the entity it is about: a label's value, a measurement or a log template. Empty for all of it."""
+    kind: Kind
     text: str
-    """One line with the numbers, which does not repeat the entity."""
+    """One line for people, with the numbers but without the entity. Code reads the other fields, never this one."""
     severity: float
-    """Positive and comparable across kinds. Twice the severity is clearly worse."""
+    """Comparable across kinds: 1 to 10 when it is alarming. Twice the severity is clearly worse."""
     since: float
+    """The onset."""
+    chart: Chart | None = None
     alarming: bool = True
     """False for a fact that is worth a look but is no incident by itself, such as more healthy traffic."""
-    chart: Chart | None = None
     rate: float = 0.0
-    """Events a minute, where it is about a count and that is known. Severity levels off, and this goes on growing."""
+    """Events a minute, where it is about a count. This keeps growing after severity has reached 10."""
+    current: float | None = None
+    """The measurement's level, or the share of events that fail."""
+    usual: float | None = None
+    """What `current` normally is."""
+    limit: float | None = None
+    """The level at which the measurement runs out, such as 100 for a disk's `used_pct`."""
+    reaches_limit_at: float | None = None
+    measurement: str = ""
+    """The field of the events that holds the measurement."""
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+    """The labels that pick its events out of the entity's, such as `mountpoint`."""
+    template: str = ""
+    """The log template that `text` quotes."""
+
+    @property
+    def key(self) -> SignalKey:
+        return SignalKey(self.entity, self.source, self.subject)

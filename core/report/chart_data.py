@@ -1,16 +1,17 @@
 """A signal's chart. A detector stores its own; a threshold's is drawn from the events, only when someone looks."""
 
-import re
-from dataclasses import replace
+from functools import reduce
+from itertools import starmap
 
 import numpy as np
 
 from ...catalog.durations import HOUR, format_duration
-from ...catalog.triggers import Filter, Threshold, Trigger
+from ...catalog.triggers import Threshold, Trigger
 from ..detect.detectors.threshold import THRESHOLD
+from ..model.entity import Entity
 from ..model.signal import Chart, Signal
 from ..rules.project import Project
-from ..store.query.selection import Selection, selection_of
+from ..store.query.selection import Selection, narrowed_to, selection_of
 
 MOST_WINDOWS, FEWEST_WINDOWS, REACH = 24, 3, 6 * HOUR
 
@@ -21,7 +22,7 @@ def chart_of(project: Project, trigger_name: str, signal: Signal) -> Chart | Non
         return signal.chart
     windows = int(np.clip(REACH // condition.window, FEWEST_WINDOWS, MOST_WINDOWS))
     edges = [signal.since + condition.window * step for step in range(1 - windows, 2)]
-    name, values = _aggregated(project, _own_events(trigger, condition, signal), condition, edges)
+    name, values = _aggregated(project, _own_events(trigger, signal), condition, edges)
     if all(value is None for value in values):
         return None  # they have expired
     usual = [value for value in values[:-1] if value is not None and not condition.holds(value)]
@@ -29,12 +30,8 @@ def chart_of(project: Project, trigger_name: str, signal: Signal) -> Chart | Non
     return Chart(title, edges[:-1], values, min(usual, default=None), max(usual, default=None))
 
 
-def _own_events(trigger: Trigger, condition: Threshold, signal: Signal) -> Selection:
-    """The subject holds the further `group_by` labels, as `a=b c=d`."""
-    _, *parts = re.split(f"(?:^| )({'|'.join(map(re.escape, condition.group_by))})=", signal.subject)
-    pairs = [signal.entity, *zip(parts[::2], parts[1::2], strict=True)]
-    whole = selection_of(trigger)
-    return replace(whole, filters=(*whole.filters, *(Filter(field=label, value=key) for label, key in pairs)))
+def _own_events(trigger: Trigger, signal: Signal) -> Selection:
+    return reduce(narrowed_to, (signal.entity, *starmap(Entity, signal.labels.items())), selection_of(trigger))
 
 
 def _aggregated(

@@ -12,9 +12,9 @@ from ..model.reasons import RunStatus
 from ..store.tables.runs import Run
 from ..text.format import iso
 from .admission import MOST_HANDOFFS
+from .finder import SignalFinder
 from .project import Project
 from .runs.execution import Host, execute
-from .sightings import Lookout
 from .tick import Tick, judge
 from .watermarks import boundary
 
@@ -47,19 +47,19 @@ def schedule(project: Project, start: float | None, end: float | None) -> list[t
     return [(float(at), triggers[position]) for at, position in merged]
 
 
-def play(lookout: Lookout, tick: Tick, host: Host) -> list[Run]:
+def play(finder: SignalFinder, tick: Tick, host: Host) -> list[Run]:
     """One tick and every run that follows from it, all at the tick's own time."""
-    runs = {run.id: run for run in judge(lookout, tick).runs}
+    runs = {run.id: run for run in judge(finder, tick).runs}
     waiting = deque(runs.values())
     while waiting:
         run = waiting.popleft()
-        if run.status is RunStatus.PENDING and (ended := execute(lookout.project, run.id, run.attempt, host)):
+        if run.status is RunStatus.PENDING and (ended := execute(finder.project, run.id, run.attempt, host)):
             runs |= {later.id: later for later in (ended.run, *ended.handoffs)}
             waiting += ended.handoffs
     return list(runs.values())
 
 
 def replay(project: Project, ticks: list[tuple[float, Trigger]], host: Host) -> Iterator[list[Run]]:
-    lookout = Lookout(project, still=True)
+    finder = SignalFinder(project, still=True)
     for at, trigger in ticks:
-        yield play(lookout, Tick(trigger, until=at, now=at), replace(host, clock=lambda at=at: at))
+        yield play(finder, Tick(trigger, until=at, now=at), replace(host, clock=lambda at=at: at))

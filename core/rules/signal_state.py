@@ -1,7 +1,8 @@
 """The life of a tracked signal. Only this file changes its state and its presence.
 
 A signal waits, goes to a run, and is reviewed when that run concludes. It waits again if it gets clearly worse, or if a
-run in its chain does not conclude. Whatever its state, it is over once the detectors have stopped finding it.
+run in its chain does not conclude. Whatever its state, it is over once its detector no longer raises it and finds
+proof of recovery. Without that proof it is unconfirmed, which keeps its incident open.
 """
 
 import hashlib
@@ -12,11 +13,10 @@ from dataclasses import replace
 from sqlmodel import Session, col, or_, select
 
 from ...catalog.agents import Agent
-from ...catalog.durations import HOUR, MINUTE
+from ...catalog.durations import DAY, HOUR, MINUTE
 from ...catalog.triggers import Trigger
-from ..detect.detectors import crash_loop as loops
-from ..detect.detectors import failure_rate as failing
-from ..detect.detectors import new_error as messages
+from ..detect.detector import Symptom
+from ..detect.detectors import symptom_of
 from ..detect.detectors.threshold import THRESHOLD
 from ..model.entity import Entity
 from ..model.reasons import UNCONCLUDED, ReasonCode
@@ -29,14 +29,13 @@ from .records import dump_signal, load_signal
 from .silences import record_hidden
 from .watermarks import LATEST_ARRIVAL
 
-UNREACHABLE = "unreachable"
-WAYS_TO_FAIL = (failing.KIND, loops.KIND, messages.KIND)
-"""One fault often shows first as one of these and then as another. That is no reason to wake anyone twice."""
 CLEARLY_WORSE = 2
 CLEARLY_MORE = 3
 REMIND_AFTER = 4 * HOUR
 LONGEST_BACKOFF = 4 * HOUR
 SHORTEST_RECOVERY = 5 * MINUTE
+LONGEST_DOUBT = DAY
+"""A signal that is neither raised nor proven over ends after this long, since its entity is probably gone."""
 
 QUEUED = (SignalState.WAITING, SignalState.RETRYING, SignalState.COOLING_DOWN, SignalState.SILENCED)
 """The states of an unreviewed signal that no run has."""
@@ -51,7 +50,8 @@ ALLOWED_MOVES = {
 
 
 def identity(signal: Signal) -> str:
-    topic = () if signal.kind in WAYS_TO_FAIL else (signal.kind, signal.subject)
+    """One fault often shows first to one failure detector and then to another. It stays the same tracked signal."""
+    topic = () if symptom_of(signal) is Symptom.FAILURES else (signal.kind, signal.subject)
     return hashlib.blake2b(repr((*signal.entity, signal.source, *topic)).encode(), digest_size=12).hexdigest()
 
 
@@ -71,7 +71,7 @@ def worst_first(rows: Iterable[TrackedSignal]) -> list[TrackedSignal]:
 def as_shown(row: TrackedSignal) -> Signal:
     """The signal as an agent is shown it."""
     signal = load_signal(row.signal)
-    over = row.presence is Presence.OVER and signal.kind != THRESHOLD
+    over = row.presence is not Presence.ACTIVE and signal.kind != THRESHOLD
     return replace(signal, text=f"{signal.text} (last seen {clock(row.last_at)})") if over else signal
 
 
@@ -112,7 +112,7 @@ def apply_silence(row: TrackedSignal, silence: Silence | None) -> None:
             record_hidden(silence, row.last_at, row.signal["text"])
         row.silence_id = silence.id
         _move(row, SignalState.SILENCED)
-    if row.state is SignalState.SILENCED and row.presence is Presence.OVER:
+    if row.state is SignalState.SILENCED and row.presence is not Presence.ACTIVE:
         _move(row, SignalState.REVIEWED)
 
 
@@ -185,22 +185,21 @@ class Tracker:
         if added.incident_id and again:  # late events never cause a second finding
             review(added, end, signal.severity)
 
-    def sweep(self, judged_to: float, blind: Collection[str]) -> None:
-        """Decides recovery: a signal that has stayed away long enough is over. Much later its row is deleted."""
+    def sweep(self, judged_to: float, blind: Collection[str], recovered: Collection[str]) -> None:
+        """Ends each signal that has stayed away long enough and is among the `recovered`. Much later its row goes."""
         memory = max(2 * LATEST_ARRIVAL + self._recovery, self._trigger.cooldown + LATEST_ARRIVAL)
         for rows in self._by_entity.values():
             for row in list(rows):
-                if (
-                    row.presence is Presence.ACTIVE
-                    and row.signal["source"] in blind
-                    and row.signal["kind"] not in (THRESHOLD, UNREACHABLE)
-                ):
+                is_crossing = row.signal["kind"] == THRESHOLD
+                if row.presence is Presence.ACTIVE and row.signal["source"] in blind and not is_crossing:
                     row.last_at = max(row.last_at, judged_to)  # its source is unreadable, so it may be going on
-                if row.last_at + self._recovery <= judged_to:
-                    row.presence = Presence.OVER
-                if row.presence is Presence.OVER and row.state is SignalState.COOLING_DOWN:
+                if row.presence is not Presence.OVER and row.last_at + self._recovery <= judged_to:
+                    is_over = is_crossing or row.identity in recovered or row.last_at + LONGEST_DOUBT <= judged_to
+                    row.presence = Presence.OVER if is_over else Presence.UNCONFIRMED
+                if row.presence is not Presence.ACTIVE and row.state is SignalState.COOLING_DOWN:
                     _move(row, SignalState.REVIEWED)  # it ended before its cooldown did
-                if row.state is SignalState.REVIEWED and row.last_at + memory < judged_to:
+                is_done = row.state is SignalState.REVIEWED and row.presence is Presence.OVER
+                if is_done and row.last_at + memory < judged_to:
                     rows.remove(row)
                     self._session.delete(row)
 

@@ -11,8 +11,8 @@ from ...catalog.triggers import Trigger
 from ..model.reasons import Note
 from ..sources.pull import is_pulled
 from ..store.tables.runs import Run, write_session
+from .finder import SignalFinder
 from .incidents import close_recovered
-from .sightings import Lookout
 from .signal_state import Tracker
 from .wake import Waker
 from .watermarks import Due, advance, windows_due
@@ -40,8 +40,8 @@ class Judged:
     """Why no window was judged."""
 
 
-def judge(lookout: Lookout, tick: Tick) -> Judged:
-    project, trigger = lookout.project, tick.trigger
+def judge(finder: SignalFinder, tick: Tick) -> Judged:
+    project, trigger = finder.project, tick.trigger
     agents = project.catalog.agents_on(trigger)
     if not agents:
         return Judged([], skipped=f"trigger {trigger.name} is paused or has no enabled agent")
@@ -51,9 +51,7 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
     if not due.fresh:
         return overtaken
     ends = [*due.again, *due.fresh]
-    seen = [
-        list(lookout.sightings(trigger, agent, ends, tick.unreachable, tick.now, due.resumed_at)) for agent in agents
-    ]
+    seen = [finder.find(trigger, agent, ends, tick.unreachable, tick.now, due.resumed_at) for agent in agents]
 
     at = due.fresh[-1]
     with write_session(project.db) as session:
@@ -61,10 +59,10 @@ def judge(lookout: Lookout, tick: Tick) -> Judged:
         if judged_to is None:
             return overtaken
         trackers = [Tracker(session, trigger, agent) for agent in agents]
-        for tracker, signals in zip(trackers, seen, strict=True):
-            for end, signal in signals:
+        for tracker, found in zip(trackers, seen, strict=True):
+            for end, signal in found.signals:
                 tracker.track(signal, end, again=end <= judged_to)
-            tracker.sweep(at, tick.unreachable)
+            tracker.sweep(at, tick.unreachable, found.recovered)
         close_recovered(session, project, at)
 
         windows = sum(end > judged_to for end in due.fresh)

@@ -112,7 +112,7 @@ class Waker:
 
 def _why_quiet(rows: list[TrackedSignal], notes: list[str]) -> Reason:
     waiting = sum(row.state is not SignalState.REVIEWED for row in rows)
-    known = sum(row.state is SignalState.REVIEWED and row.presence is not Presence.OVER for row in rows)
+    known = sum(row.state is SignalState.REVIEWED and row.presence is Presence.ACTIVE for row in rows)
     parts = [f"{counted(known, 'signal')} already reviewed"] if known else []
     parts += [f"{counted(waiting, 'unreviewed signal')} held for a later tick"] if waiting else []
     return Reason(ReasonCode.NOT_WOKEN, "; ".join([*(parts or ["no signals"]), *notes]))

@@ -77,7 +77,7 @@ class Scene:
             start=minute(at - 10),
             at=minute(at),
             key_label="service",
-            sources=self.catalog.triggers[0].sources,
+            trigger=self.catalog.triggers[0],
             entity=entity,
             briefing="",
             signals=list(signals),

@@ -8,10 +8,10 @@ from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.catalog.references import resolver
 from prefect_triage.core.agents.llm.connections import model_connection
 from prefect_triage.core.report.rows import incident_cards, rows_of, run_rows
+from prefect_triage.core.rules.finder import SignalFinder
 from prefect_triage.core.rules.project import open_project
 from prefect_triage.core.rules.replay import play
 from prefect_triage.core.rules.runs.execution import Host, execute
-from prefect_triage.core.rules.sightings import Lookout
 from prefect_triage.core.rules.tick import Tick, judge
 from prefect_triage.core.rules.watermarks import start_watching
 from prefect_triage.core.sources.registry import CONFIGS
@@ -66,7 +66,7 @@ class Timeline:
 
     def tick(self, at, trigger="watch", **options):
         """The rows of every run that the tick leads to."""
-        runs = play(Lookout(self.project), self._tick(at, trigger, **options), self.host)
+        runs = play(SignalFinder(self.project), self._tick(at, trigger, **options), self.host)
         with read_session(self.project.db) as session:
             return rows_of(session, runs)
 
@@ -75,7 +75,7 @@ class Timeline:
 
     def judge(self, at, trigger="watch", **options):
         """Only up to the stored runs; `execute` takes one further."""
-        return judge(Lookout(self.project), self._tick(at, trigger, **options))
+        return judge(SignalFinder(self.project), self._tick(at, trigger, **options))
 
     def execute(self, run):
         return execute(self.project, run.id, run.attempt, self.host)

@@ -9,7 +9,8 @@ import numpy as np
 
 from prefect_triage.catalog.agents import Params
 from prefect_triage.catalog.schema import Catalog
-from prefect_triage.core.detect.engine import Surveyor
+from prefect_triage.core.detect.engine import Engine
+from prefect_triage.core.detect.window import Visibility
 from support.stores import T0, batch_of, open_store
 
 M, H, D = 60, 3600, 86400
@@ -78,11 +79,11 @@ class World:
         """With `remembers`, a signal that has ended is still passed on as ongoing, as a tick does for a while."""
         with tempfile.TemporaryDirectory() as folder:
             store, catalog, trigger = self.store(folder, **trigger)
-            surveyor, signals, seen = Surveyor(store, catalog, trigger, Params(**params or {})), [], Seen()
+            engine, signals, seen = Engine(store, catalog, trigger, Params(**params or {})), [], Seen()
             for at in range(start, end, trigger.step):
                 window = (T0 + at, T0 + at + trigger.step)
                 ongoing = [signal for _, signal in seen] if remembers else signals
-                signals = surveyor.survey(*window, ongoing=ongoing, blind=blind, lags=lags or {}).signals
+                signals = engine.signals(*window, ongoing, Visibility(dict.fromkeys(blind, "it is down"), lags or {}))
                 seen.extend((at + trigger.step, signal) for signal in signals)
             return seen
 

@@ -124,7 +124,7 @@ class Concluder:
 
     def _entity(self, claim: _Claim) -> Entity:
         if not claim.key:
-            return self._assignment.entity or Entity(WHOLE_SOURCE, self._assignment.sources[0])
+            return self._assignment.entity or Entity(WHOLE_SOURCE, self._assignment.trigger.sources[0])
         label = claim.label or self._label()
         # Entities are shown as `service=checkout`, and models copy them whole.
         shown = {str(entity): entity for entity in self._entities}

@@ -21,7 +21,7 @@ def system_prompt(assignment: Assignment) -> str:
         at=iso(assignment.at),
         key_label=assignment.key_label,
         max_rounds=assignment.max_rounds,
-        sources=assignment.sources,
+        sources=assignment.trigger.sources,
         entity=str(entity or ""),
         label=entity.label if entity else "",
         key=entity.key if entity else "",
@@ -34,7 +34,7 @@ def system_prompt(assignment: Assignment) -> str:
 def first_message(assignment: Assignment) -> str:
     """Returns the briefing. Text that comes from events goes here, to keep it separate from the instructions."""
     window = f"{clock(assignment.start)} to {clock(assignment.at)}"
-    lines = [f"{_WOKEN_BY[assignment.kind]} {', '.join(assignment.sources)}, {window}."]
+    lines = [f"{_WOKEN_BY[assignment.kind]} {', '.join(assignment.trigger.sources)}, {window}."]
     if assignment.entity:
         lines.append(f"This run is for {assignment.entity}.")
     lines += [f"Tools look back from {clock(assignment.now)}.", "", assignment.briefing]

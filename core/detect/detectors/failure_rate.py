@@ -1,60 +1,67 @@
 """More failures than usual: a spike, a slow ramp, or a few runs that all failed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...model.signal import Signal
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ...model.signal import Kind, Signal, SignalKey
 from ...text.format import clock, number
-from ..arrays import BLOCK, Bools, Floats, Ints, log_likelihood, ratio, surprise, tails
-from ..detector import CERTAIN, SEVERAL, Counts, Track, Watch
-from ..shares import bursts, clearly_above, habitual_excess, on_other_days, usual_share
-from ..streaks import Runs, failing_streak, has_succeeded_since
-from ..timeline import DAY, FINE, HOUR, MINUTE, Timeline
-
-KIND = "failures"
-_LOOK_BACK = 6 * HOUR
-_RECOVERED = 2.0
-"""How much likelier, as a log, the latest events must be at the usual share than at the incident's."""
-_LEAST_PATIENCE = 15 * MINUTE
-_FEW = 5
-_TICKS = 1000
-"""Where failures are all that is logged, time stands in for the other events: this many trials a second."""
+from .. import streaks
+from ..arrays import BLOCK, Bools, Floats, Ints, last_true, ratio, tails
+from ..detector import Detector, Symptom
+from ..failure_counts import FailureCounts, failure_counts
+from ..habits import beyond_habits, usual_share
+from ..rows import Counts
+from ..shares import CERTAIN, CLEARLY, SEVERAL, TRIALS_A_SECOND, excess, log_likelihood
+from ..source_series import LATELY, SourceSeries
+from ..timeline import FINE, Timeline
 
 
-class _Assumed(NamedTuple):
-    share: float
-    """With no history."""
-    weight: float
-    """The trials that it takes to outweigh that."""
-    least: float
+class Assumed(NamedTuple):
+    share: float  # the usual share of failures, for an entity with no history
+    weight: float  # how many trials it takes to outweigh that
+    least: float  # the usual share is never taken to be less
 
 
-_OF_EVENTS = _Assumed(share=0.1, weight=5, least=0.001)
-_OF_TIME = _Assumed(share=1 / (MINUTE * _TICKS), weight=5 * MINUTE * _TICKS, least=1 / (HOUR * _TICKS))
+@dataclass(frozen=True)
+class Tuning:
+    look_back: float = 6 * HOUR  # the longest stretch in which a new signal is sought
+    of_events: Assumed = Assumed(share=0.1, weight=5, least=0.001)  # noqa: RUF009
+    # Where most events are failures, as in an error log, failures are counted against time instead.
+    of_time: Assumed = Assumed(  # noqa: RUF009
+        1 / (MINUTE * TRIALS_A_SECOND), 5 * MINUTE * TRIALS_A_SECOND, 1 / (HOUR * TRIALS_A_SECOND)
+    )
+    most_of_an_entity: float = 0.5
+    most_of_a_source: float = 0.9
+    streak_share: float = 1 / 3  # a streak is sought if this share of the latest results failed
+    displaced: float = 0.5  # refusals count once good events fall to this share of the hour before...
+    displaced_deviations: float = 5.0  # ...and by this many standard deviations
+    widespread: int = 5  # failures spread over this many entities are one signal about the source
+    # How it ends. The first and last are logs of how much better the usual share fits than the incident's.
+    leniency: float = 0.5  # multiplies the evidence needed, once it is a signal
+    eased: float = 2.0  # at this, it is no longer raised
+    patience: float = 15 * MINUTE  # nor is it after this long without a failure...
+    patience_pauses: float = 3.0  # ...and this many of the usual pauses between them
+    proof_of_health: float = 5.0  # at this, it is over
+    # How it is described.
+    least_events: int = 10  # the latest share is taken over at least this many events
+    rate_padding: int = 5  # added to the count, so that a few more failures do not read as a multiple
+    ramp_buckets: int = 6
+    ramp_growth: float = 1.2  # in a ramp, each third of the stretch fails this many times as often as the one before
 
 
-@dataclass(frozen=True, slots=True)
-class Channel:
-    """One way in which a source reports failures: a label's values, or the words of its lines."""
-
-    counts: Counts
-    name: Callable[[int, int], str]
-    """What a row's failures from a bucket on were, such as `status=500, 503`."""
-    runs: Runs | None = None
-    """Set where each event is the result of a piece of work."""
-    filtered: bool = False
-    """The trigger's filters keep the successes out."""
-    only_displacing: bool = False
-    """They matter only when they take the place of good events, as a 401 does when logins break but not in a scan."""
+TUNING = Tuning()
 
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    track: Track
+    """One entity's failures. `trials` equals `among`, or stands for time where `by_time` is set."""
+
+    key: SignalKey
     hits: Floats
     among: Floats
     trials: Floats
@@ -62,167 +69,237 @@ class _Row:
     past: Bools
     by_time: bool
 
-
-def failures(watch: Watch, channel: Channel) -> Iterator[Signal]:
-    timeline, counts = watch.timeline, channel.counts
-    since = watch.since(KIND, counts.tracks)
-    recent = timeline.bucket(timeline.end - _LOOK_BACK)
-    enough = counts.hits[:, recent:].sum(axis=1) >= SEVERAL
-    streaking = _ends_in_failures(timeline, counts) & (channel.runs is not None)
-    rows = np.flatnonzero(enough | streaking | np.isfinite(since))
-    born = float(timeline.starts[counts.among.any(axis=0).argmax()])
-    one_sided = channel.filtered or bool(counts.hits.sum() > 0.9 * counts.among.sum())
-    for first in range(0, len(rows), BLOCK):
-        block = rows[first : first + BLOCK]
-        yield from _judge(watch, channel, block, since[block], streaking[block], born, one_sided)
+    def beyond_habits(self, timeline: Timeline) -> Bools:
+        return beyond_habits(timeline, self.hits, self.among, self.trials, self.usual, self.past)
 
 
-def _judge(
-    watch: Watch, channel: Channel, rows: Ints, since: Floats, streaking: Bools, born: float, one_sided: bool
-) -> Iterator[Signal]:
-    """`born` is when the source first spoke, and `one_sided` says that it tells of little but failures."""
-    timeline, counts = watch.timeline, channel.counts
-    hits, among = counts.hits[rows].astype(float), counts.among[rows].astype(float)
-    past = _past(timeline, among, since, channel.runs is not None and hits.sum(axis=1) > among.sum(axis=1) / 2)
-    recent = timeline.bucket(timeline.end - _LOOK_BACK)
-    trials, usual = among.copy(), _usual(timeline, hits, among, past, _OF_EVENTS)
-    by_time = (usual > 0.5) | (one_sided and channel.runs is None)
-    if by_time.any():
-        trials[by_time] = np.maximum(np.where(timeline.starts >= born, timeline.widths * _TICKS, 0), among[by_time])
-        usual[by_time] = _usual(timeline, hits[by_time], trials[by_time], past[by_time], _OF_TIME)
-    scores = _scores(tails(hits[:, recent:]), tails(trials[:, recent:]), usual[:, None], watch.strictness)
-    raised = (scores.max(axis=1) >= CERTAIN * watch.strictness) | np.isfinite(since)
+class FailureRate(Detector):
+    kind = Kind("failures")
+    symptom = Symptom.FAILURES
 
-    # A source that has told of nothing but failures for a day is not one that tells of successes.
-    may_streak = not one_sided or born > timeline.end - DAY
-    for i in np.flatnonzero(raised | streaking).tolist():
-        row = _Row(
-            counts.tracks[int(rows[i])], hits[i], among[i], trials[i], usual[i : i + 1], past[i], bool(by_time[i])
-        )
-        lasting, runs = math.isfinite(since[i]), channel.runs
-        first = _episode(watch, row, since[i]) if raised[i] else None
-        if first is None and runs and (may_streak or runs.scheduled):
-            first = failing_streak(watch, row.hits, row.among, runs, int(rows[i]))
-            if first is not None and not runs.scheduled and not _beyond_habits(timeline, row)[first]:
+    def __init__(self, *, in_lines: bool) -> None:
+        """It is in the list twice, since a new error says more than failing lines but less than a failing label."""
+        self._in_lines = in_lines
+
+    def detect(self, source: SourceSeries) -> Iterator[Signal]:
+        for failures in () if source.traits.carries_alerts else failure_counts(source, in_lines=self._in_lines):
+            yield from (found := list(_signals(source, failures)))
+            if failures.counts.keys is source.layout.keys:
+                yield from _widespread(source, failures, found)
+
+    def is_over(self, signal: Signal, source: SourceSeries) -> bool:
+        """Every way in which the entity has reported failures since the onset must show that they are over."""
+        first, proofs = source.timeline.bucket(signal.since), list[bool]()
+        for failures in source.remembered(_all_counts):
+            counts = failures.counts
+            if signal.key == source.whole and counts.keys is source.layout.keys:
+                hits, among = counts.hits.sum(axis=0), counts.among.sum(axis=0)
+            elif (row := counts.row_of.get(signal.key)) is not None:
+                hits, among = counts.hits[row], counts.among[row]
+            else:
                 continue
-        if first is None:
-            continue
-        if runs and not row.hits[timeline.window :].any() and has_succeeded_since(row.hits, row.among, first):
-            continue
-        if channel.only_displacing and not _displaces(timeline, row, first):
-            continue
-        if (runs and runs.scheduled) or _goes_on(timeline, row.hits, first, lasting):
-            began = float(since[i] if lasting else timeline.starts[first])
-            yield _signal(timeline, row, first, began, channel.name(int(rows[i]), first))
+            if hits[first:].any():
+                proofs.append(_is_healthy_again(signal, source, failures, hits, among))
+        return bool(proofs) and all(proofs)
+
+    def headline(self, signal: Signal) -> str:
+        return "is failing"
 
 
-def _ends_in_failures(timeline: Timeline, counts: Counts) -> Bools:
-    last = len(timeline) - 1 - (counts.among[:, ::-1] > 0).argmax(axis=1)
-    rows = np.arange(len(last))
-    return (3 * counts.hits[rows, last] >= np.maximum(counts.among[rows, last], 1)) & (
-        timeline.ends[last] > timeline.end - 2 * DAY
-    )
+def _all_counts(source: SourceSeries) -> list[FailureCounts]:
+    return [failures for in_lines in (False, True) for failures in failure_counts(source, in_lines=in_lines)]
 
 
-def _past(timeline: Timeline, among: Floats, since: Floats, plainly_broken: Bools | bool) -> Bools:
-    """The buckets to learn from. An ongoing incident is kept out, or it would soon look normal."""
+def _is_healthy_again(
+    signal: Signal, source: SourceSeries, failures: FailureCounts, hits: Floats, among: Floats
+) -> bool:
+    first = source.timeline.bucket(signal.since)
+    known = slice(first if among[:first].any() or failures.are_results else None)
+    usual = hits[known].sum() / max(among[known].sum(), 1)
+    if failures.lacks_successes or usual > TUNING.most_of_an_entity:
+        return True  # little but failures is logged here, so their end is the proof
+    usual = np.array(max(signal.usual or 0, usual, TUNING.of_events.least))
+    current = np.maximum(signal.current or hits[first:].sum() / among[first:].sum(), CLEARLY * usual)
+    fits = log_likelihood(tails(hits[first:]), tails(among[first:]), usual, current)
+    # The shortest stretch up to now that speaks clearly, one way or the other, decides.
+    clear = fits[abs(fits) >= TUNING.proof_of_health]
+    if len(clear) and clear[-1] > 0 and source.is_sending(signal.entity):
+        return True
+    return bool((among - hits)[last_true(hits > 0) :].any()) and source.every_job_succeeded(signal.entity, signal.since)
+
+
+def _signals(source: SourceSeries, failures: FailureCounts) -> Iterator[Signal]:
+    timeline, counts = source.timeline, failures.counts
+    since = source.since(FailureRate.kind, counts.keys)
+    latest = np.arange(len(counts.keys)), last_true(counts.among > 0)
+    ends_badly = counts.hits[latest] >= TUNING.streak_share * np.maximum(counts.among[latest], 1)
+    ends_badly &= failures.are_results & (timeline.ends[latest[1]] > timeline.end - streaks.TUNING.stands_for)
+    has_several = counts.hits[:, timeline.bucket(timeline.end - TUNING.look_back) :].sum(axis=1) >= SEVERAL
+    wanted = np.flatnonzero(has_several | ends_badly | np.isfinite(since))
+    first_spoke = float(timeline.starts[counts.among.any(axis=0).argmax()])
+    one_sided = failures.lacks_successes or bool(counts.hits.sum() > TUNING.most_of_a_source * counts.among.sum())
+    scheduled = failures.are_results and source.traits.carries_scheduled_runs
+    # A source that has told of nothing but failures for a day does not report successes, so a streak means nothing.
+    may_streak = failures.are_results and (scheduled or not one_sided or first_spoke > timeline.end - DAY)
+
+    for block in (wanted[start : start + BLOCK] for start in range(0, len(wanted), BLOCK)):
+        for place, row, is_raised in _rows(source, failures, block, since, ends_badly, first_spoke, one_sided):
+            lasting = math.isfinite(since[place])
+            first = _worst_stretch(source, row, since[place]) if is_raised else None
+            if first is None and may_streak:
+                stuck = np.zeros(0) if failures.stuck is None else failures.stuck[place]
+                first = streaks.failing_streak(
+                    timeline, row.hits, row.among, stuck, source.strictness, scheduled=scheduled
+                )
+                if first is not None and not scheduled and not row.beyond_habits(timeline)[first]:
+                    continue
+            if first is None or (failures.are_refusals and not _displaces_good_events(timeline, row, first)):
+                continue
+            has_passed = not row.hits[timeline.window :].any() and streaks.has_succeeded_since(
+                row.hits, row.among, first
+            )
+            # A line without a failure is not yet a success, so lines need an event that says so.
+            if has_passed and (
+                failures.are_results or source.every_job_succeeded(row.key.entity, timeline.starts[first])
+            ):
+                continue
+            if scheduled or _goes_on(timeline, row.hits, first, lasting):
+                onset = float(since[place] if lasting else timeline.starts[first])
+                yield _signal(timeline, row, first, onset, *failures.describe(place, first))
+
+
+def _rows(
+    source: SourceSeries,
+    failures: FailureCounts,
+    block: Ints,
+    since: Floats,
+    ends_badly: Bools,
+    first_spoke: float,
+    one_sided: bool,
+) -> Iterator[tuple[int, _Row, bool]]:
+    """Learns the usual share of a block of entities. Yields those worth a closer look, and whether theirs has risen."""
+    timeline, counts, since = source.timeline, failures.counts, since[block]
+    hits, among = counts.hits[block].astype(float), counts.among[block].astype(float)
+    # An ongoing incident is kept out of the past, or it would soon look normal.
     past = timeline.ends <= np.minimum(since, timeline.start)[:, None]
-    # An entity that was first seen failing and has gone on so for hours is simply like that.
-    settled = (
-        (since < timeline.end - _LOOK_BACK) & (among.sum(axis=1, where=past) == 0) & np.logical_not(plainly_broken)
+    # But an entity that was failing when first seen, and has gone on so for hours, is simply like that.
+    is_broken = failures.are_results & (hits.sum(axis=1) > TUNING.most_of_an_entity * among.sum(axis=1))
+    past[(since < timeline.end - TUNING.look_back) & (among.sum(axis=1, where=past) == 0) & ~is_broken] = (
+        timeline.ends <= timeline.start
     )
-    past[settled] = timeline.ends <= timeline.start
-    return past
 
+    def learnt(rows: Bools | slice, trials: Floats, assumed: Assumed) -> Floats:
+        share = usual_share(timeline, hits[rows], trials[rows], past[rows], assumed.share, assumed.weight)
+        return np.maximum(share, assumed.least)
 
-def _usual(timeline: Timeline, hits: Floats, trials: Floats, past: Bools, assumed: _Assumed) -> Floats:
-    return np.maximum(usual_share(timeline, hits, trials, past, assumed.share, assumed.weight), assumed.least)
+    trials, usual = among.copy(), learnt(slice(None), among, TUNING.of_events)
+    by_time = (usual > TUNING.most_of_an_entity) | (one_sided and not failures.are_results)
+    if by_time.any():
+        watched = np.where(timeline.starts >= first_spoke, timeline.widths * TRIALS_A_SECOND, 0)
+        trials[by_time] = np.maximum(watched, among[by_time])
+        usual[by_time] = learnt(by_time, trials, TUNING.of_time)
+    recent = timeline.bucket(timeline.end - TUNING.look_back)
+    scores = _scores(tails(hits[:, recent:]), tails(trials[:, recent:]), usual[:, None], source.strictness)
+    is_raised = scores.any(axis=1) | np.isfinite(since)
+    for i in np.flatnonzero(is_raised | ends_badly[block]).tolist():
+        place = int(block[i])
+        row = _Row(counts.keys[place], hits[i], among[i], trials[i], usual[i : i + 1], past[i], bool(by_time[i]))
+        yield place, row, bool(is_raised[i])
 
 
 def _scores(hits: Floats, trials: Floats, usual: Floats, strictness: float) -> Floats:
-    counts = (hits >= SEVERAL) & clearly_above(hits / np.maximum(trials, 1), usual, strictness)
-    return np.where(counts, surprise(hits, trials, usual), 0)
+    """The surprise of each stretch that would make a signal, and 0 for the others."""
+    found = excess(hits, trials, usual, strictness)
+    return np.where((hits >= SEVERAL) & (found >= CERTAIN * strictness), found, 0)
 
 
-def _episode(watch: Watch, row: _Row, since: float) -> int | None:
-    """The first bucket of the most surprising stretch that reaches the present with no recovery in it."""
-    timeline, lasting = watch.timeline, math.isfinite(since)
-    first = timeline.bucket(min(since, timeline.end - _LOOK_BACK))
-    strictness = watch.strictness / (2 if lasting else 1)
+def _worst_stretch(source: SourceSeries, row: _Row, since: float) -> int | None:
+    """The first bucket of the most surprising stretch that reaches the present and has not eased on the way."""
+    timeline, lasting = source.timeline, math.isfinite(since)
+    first = timeline.bucket(min(since, timeline.end - TUNING.look_back))
     hits, trials = tails(row.hits[first:]), tails(row.trials[first:])
-    scores = _scores(hits, trials, row.usual, strictness)
+    scores = _scores(hits, trials, row.usual, source.strictness * (TUNING.leniency if lasting else 1))
     later = slice(timeline.last(FINE) - first + 1)
     fits = log_likelihood(hits[later], trials[later], (hits / np.maximum(trials, 1))[:, None], row.usual)
-    recovered = np.triu(fits < (-_RECOVERED if lasting else 0)).any(axis=1)
-    scores[recovered | (row.hits[first:] == 0) | (scores < CERTAIN * strictness)] = 0
+    has_eased = np.triu(fits < (-TUNING.eased if lasting else 0)).any(axis=1)
+    scores[has_eased | (row.hits[first:] == 0)] = 0
     if scores.any():
-        scores *= _beyond_habits(timeline, row)[first:]
+        scores *= row.beyond_habits(timeline)[first:]
     return first + int(scores.argmax()) if scores.any() else None
 
 
-def _beyond_habits(timeline: Timeline, row: _Row) -> Bools:
-    """Whether the failures from each bucket on are more than twice those of a nightly job or an ordinary burst."""
-    burst = bursts(row.hits, row.trials, row.usual)
-    if not (burst & row.past).any():
-        return np.ones(len(timeline), np.bool_)
-    excess = np.where(burst, row.hits - row.usual * row.trials, 0)
-    known, good = row.past & np.maximum.accumulate(row.among > 0), (row.among - row.hits) / timeline.widths
-    busier = np.fmax(ratio(good, on_other_days(timeline, good, known)), 1)
-    routine = on_other_days(timeline, excess, known) * busier
-    allowed = np.maximum.accumulate(np.where(row.hits > 0, routine, 0)[::-1])[::-1]
-    allowed = np.maximum(allowed, habitual_excess(timeline, excess * row.past, row.past & (row.among > 0)))
-    return tails(row.hits - row.usual * row.trials) > 2 * allowed
-
-
 def _goes_on(timeline: Timeline, hits: Floats, first: int, lasting: bool) -> bool:
-    """A signal begins with failures in the window, and outlasts its last by a few of the pauses between them."""
+    """A new signal needs failures in the window. An ongoing one outlasts its last failure by a few pauses."""
     now, earlier = hits[timeline.window :].sum(), first + np.flatnonzero(hits[first : timeline.window])
     if now >= SEVERAL or not len(earlier):
         return bool(now)
     last = timeline.ends[earlier[-1]]
-    patience = max(_LEAST_PATIENCE, 3 * (last - timeline.starts[first]) / hits[earlier].sum())
+    patience = max(TUNING.patience, TUNING.patience_pauses * (last - timeline.starts[first]) / hits[earlier].sum())
     if lasting:
         return bool(now or timeline.end - last < patience)
     # A stray failure long after a burst does not bring the burst back.
     return bool(now and (timeline.start - last < patience or hits[earlier].sum() < SEVERAL))
 
 
-def _displaces(timeline: Timeline, row: _Row, first: int) -> bool:
+def _displaces_good_events(timeline: Timeline, row: _Row, first: int) -> bool:
     good, before = row.among - row.hits, slice(timeline.bucket(timeline.starts[first] - HOUR), first)
     expected = good[before].sum() / max(timeline.widths[before].sum(), 1) * timeline.widths[first:].sum()
-    return good[first:].sum() < min(expected / 2, expected - 5 * math.sqrt(expected))
+    least = min(TUNING.displaced * expected, expected - TUNING.displaced_deviations * math.sqrt(expected))
+    return good[first:].sum() < least
 
 
-def _signal(timeline: Timeline, row: _Row, first: int, since: float, what: str) -> Signal:
-    failed, among, usual = row.hits[first:].sum(), row.among[first:].sum(), float(row.usual[0])
-    known = bool(row.among[:first].any())
-    latest = max(first, timeline.last(10 * MINUTE))
-    # The first bucket may have begun healthy, and a few events more must not read as a multiple.
-    whole = slice(max(latest, first + 1), None)
-    rate = (row.hits[whole].sum() + _FEW) / seconds * MINUTE if (seconds := timeline.widths[whole].sum()) else 0.0
-    if row.by_time and known:
-        hourly, usual = failed / timeline.widths[first:].sum() * HOUR, usual * _TICKS * HOUR
-        text = f"{failed:,.0f} failures ({what}) since {clock(timeline.starts[first])}: {number(hourly)} an hour"
-        text += f", usually {number(usual)}"
-        severity = min(math.sqrt(hourly / usual) + 1, 10)
+def _widespread(source: SourceSeries, failures: FailureCounts, found: list[Signal]) -> Iterator[Signal]:
+    """Failures that are too few in each entity to stand out, but too many across the source."""
+    timeline, counts = source.timeline, failures.counts
+    failing = np.count_nonzero(counts.hits[:, timeline.last(HOUR) :].any(axis=1))
+    if failing < TUNING.widespread and source.whole not in source.ongoing[FailureRate.kind]:
+        return
+    explained = {signal.entity for signal in (*source.found, *found)}
+    rest = np.array([key.entity not in explained for key in counts.keys])
+    hits, among = (rows.sum(axis=0, where=rest[:, None], keepdims=True) for rows in (counts.hits, counts.among))
+
+    def carried(first: int) -> Floats:
+        return counts.hits[:, first:].sum(axis=1) * rest
+
+    def describe(_: int, first: int) -> tuple[str, str]:
+        return failures.describe(int(carried(first).argmax()), first)
+
+    pooled = replace(failures, counts=Counts([source.whole], hits, among), describe=describe, are_results=False)
+    for signal in _signals(source, pooled):
+        each = carried(timeline.bucket(signal.since))
+        if each.max() <= each.sum() / TUNING.widespread:
+            yield replace(signal, text=f"{signal.text}, spread over {np.count_nonzero(each):,} entities")
+
+
+def _signal(timeline: Timeline, row: _Row, first: int, since: float, what: str, template: str) -> Signal:
+    failed, among, usual = float(row.hits[first:].sum()), float(row.among[first:].sum()), float(row.usual[0])
+    has_history, latest = bool(row.among[:first].any()), max(first, timeline.last(LATELY))
+    whole = slice(max(latest, first + 1), None)  # the first bucket may have begun healthy
+    seconds, began = float(timeline.widths[whole].sum()), clock(timeline.starts[first])
+    rate = (float(row.hits[whole].sum()) + TUNING.rate_padding) / seconds * MINUTE if seconds else 0.0
+    signal = Signal(*row.key, FailureRate.kind, "", 1, since, rate=rate, template=template)
+    if row.by_time and has_history:
+        hourly, usual = failed / timeline.widths[first:].sum() * HOUR, usual * TRIALS_A_SECOND * HOUR
+        text = f"{failed:,.0f} failures ({what}) since {began}: {number(hourly)} an hour, usually {number(usual)}"
         chart = timeline.chart("failures an hour", row.hits / timeline.widths * HOUR, since, 0, usual)
-        return row.track.signal(KIND, text, severity, since, chart, rate=float(rate))
-    share = max(failed / among, row.hits[latest:].sum() / max(row.among[latest:].sum(), 10))
-    text = f"{failed:,.0f} of {among:,.0f} failed ({what}) since {clock(timeline.starts[first])}"
-    text += f": {number(100 * failed / among)}%" + _rise(row.hits[first:], row.among[first:])
-    before = 100 * row.hits[:first].sum(where=row.past[:first]) / max(row.among[:first].sum(where=row.past[:first]), 1)
-    usual = min(100 * usual, before)
-    text += f", usually {number(usual)}%" if known else ", with no history before that"
-    chart = timeline.chart(
-        "% failed", 100 * ratio(row.hits, row.among), since, *((0, usual) if known else (None, None))
-    )
-    return row.track.signal(KIND, text, max(10 * math.sqrt(share), 1), since, chart, rate=float(rate))
+        return replace(signal, text=text, severity=min(math.sqrt(hourly / usual) + 1, 10), chart=chart)
+    share = max(failed / among, float(row.hits[latest:].sum() / max(row.among[latest:].sum(), TUNING.least_events)))
+    known = row.past[:first]
+    shown = 100 * min(usual, row.hits[:first].sum(where=known) / max(row.among[:first].sum(where=known), 1))
+    text = f"{failed:,.0f} of {among:,.0f} failed ({what}) since {began}: {number(100 * failed / among)}%"
+    text += _ramp(row.hits[first:], row.among[first:])
+    text += f", usually {number(shown)}%" if has_history else ", with no history before that"
+    bounds = (0, shown) if has_history else (None, None)
+    chart = timeline.chart("% failed", 100 * ratio(row.hits, row.among), since, *bounds)
+    signal = replace(signal, text=text, severity=max(10 * math.sqrt(share), 1), chart=chart, current=share)
+    return signal if row.by_time else replace(signal, usual=usual)
 
 
-def _rise(hits: Floats, among: Floats) -> str:
-    """Names a ramp: each third of the stretch failed more than the one before."""
-    if len(hits) < 6:
+def _ramp(hits: Floats, among: Floats) -> str:
+    """Words for a stretch in which each third failed more than the one before."""
+    if len(hits) < TUNING.ramp_buckets:
         return ""
-    thirds: Sequence[int] = [0, len(hits) // 3, 2 * len(hits) // 3]
+    thirds = [0, len(hits) // 3, 2 * len(hits) // 3]
     early, middle, late = 100 * ratio(np.add.reduceat(hits, thirds), np.add.reduceat(among, thirds))
-    return f" and rising, from {number(early)}% to {number(late)}%" if 1.5 * early < 1.2 * middle < late else ""
+    is_ramp = TUNING.ramp_growth * early < middle < late / TUNING.ramp_growth
+    return f" and rising, from {number(early)}% to {number(late)}%" if is_ramp else ""

@@ -1,50 +1,133 @@
 """An error message that the entity has not logged before."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...model.signal import Signal
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ...model.signal import Kind, Signal, SignalKey
 from ...text.escaping import one_line
 from ...text.format import clock, span
-from ..detector import CERTAIN, SEVERAL, Counts, Watch
-from ..timeline import DAY, HOUR, MINUTE
-
-KIND = "new_error"
-_NEW_FOR = 3 * HOUR
-_PATIENCE = 15 * MINUTE
-
-
-def new_errors(watch: Watch, lines: Counts) -> Iterator[Signal]:
-    """Each row is one failing template, among all of its entity's events."""
-    timeline = watch.timeline
-    recent = lines.hits[:, timeline.last(_PATIENCE) :].any(axis=1)
-    first = (lines.hits > 0).argmax(axis=1)
-    young = (timeline.starts[first] >= timeline.end - _NEW_FOR) & lines.hits[:, timeline.window :].any(axis=1)
-    lasting = abs(watch.since(KIND, lines.tracks) - timeline.end) < DAY
-    for row in np.flatnonzero(recent & (young | lasting)).tolist():
-        track, hits, among, at = lines.tracks[row], lines.hits[row], lines.among[row], int(first[row])
-        seen, before, after = hits.sum(), among[:at].sum(), among[at:].sum()
-        # Were the message as likely all along, each one would have fallen in the later part with this chance.
-        surprise = seen * math.log1p(before / max(after, 1))
-        ongoing = watch.ongoing(KIND, track)
-        if not ongoing and (seen < SEVERAL or surprise < CERTAIN * watch.strictness):
-            continue
-        since = ongoing.since if ongoing else float(timeline.starts[at])
-        known_for = span(since - float(timeline.starts[(among > 0).argmax()]))
-        text = (
-            f"{mention(track.subject)}: {seen:,.0f} times since {clock(since)}, "
-            f"never in the {before:,.0f} events of the {known_for} before"
-        )
-        chart = timeline.chart("lines an hour", np.where(among > 0, hits / timeline.widths * HOUR, np.nan), since, 0, 0)
-        yield track.signal(KIND, text, 2 + 8 * math.sqrt(min(seen / max(after, 1), 1)), since, chart)
+from ..detector import Detector, Symptom
+from ..layout import LINES, Role
+from ..rows import Counts
+from ..shares import CERTAIN, SEVERAL
+from ..source_series import SourceSeries
+from ..timeline import FINE
 
 
-def mention(template: str) -> str:
+@dataclass(frozen=True)
+class Tuning:
+    new_for: float = 3 * HOUR  # a message can become a signal for this long after it first came
+    longest: float = DAY
+    patience: float = 15 * MINUTE  # it ends this long after the last such line
+    absent_for: float = 30 * MINUTE  # a plain template's week is read only if it was absent this long, two hours ago
+    least_severity: float = 2.0
+    sentence_words: int = 4  # a template with fewer words only echoes labels, as `BackOff <*>` does
+
+
+TUNING = Tuning()
+
+
+class NewError(Detector):
+    kind = Kind("new_error")
+    symptom = Symptom.FAILURES
+
+    def detect(self, source: SourceSeries) -> Iterator[Signal]:
+        if source.traits.carries_alerts or source.traits.carries_scheduled_runs:
+            return
+        if lines := source.layout.groups[Role.FAILURE].get(LINES):
+            yield from self._new(source, source.each_series(lines))
+        # A line may fail only by a label, such as `level=error`. There are too many such templates to hold a week of
+        # each, so cheap checks narrow them down first.
+        if keys := self._plain_candidates(source):
+            found = list(self._new(source, _week_of(source, keys)))
+            doubtful = {signal.key for signal in found} - source.ongoing[self.kind].keys()
+            harmless = doubtful - set(_labelled_as_failures(source, doubtful))
+            yield from (signal for signal in found if signal.key not in harmless)
+
+    def headline(self, signal: Signal) -> str:
+        return "logs a new error"
+
+    def _new(self, source: SourceSeries, lines: Counts) -> Iterator[Signal]:
+        timeline = source.timeline
+        recent = lines.hits[:, timeline.last(TUNING.patience) :].any(axis=1)
+        first = (lines.hits > 0).argmax(axis=1)
+        young = (timeline.starts[first] >= timeline.end - TUNING.new_for) & lines.hits[:, timeline.window :].any(axis=1)
+        lasting = abs(source.since(self.kind, lines.keys) - timeline.end) < TUNING.longest
+        for row in np.flatnonzero(recent & (young | lasting)).tolist():
+            key, hits, among, at = lines.keys[row], lines.hits[row], lines.among[row], int(first[row])
+            seen, before, after = hits.sum(), among[:at].sum(), max(among[at:].sum(), 1)
+            # If the message had been as likely all along, this is how surprising it is that all of them came late.
+            surprise = seen * math.log1p(before / after)
+            ongoing = source.ongoing[self.kind].get(key)
+            if not ongoing and (seen < SEVERAL or surprise < CERTAIN * source.strictness):
+                continue
+            since = ongoing.since if ongoing else float(timeline.starts[at])
+            known_for = span(since - float(timeline.starts[(among > 0).argmax()]))
+            text = f"{_mention(key.subject)}: {seen:,.0f} times since {clock(since)}, "
+            text += f"never in the {before:,.0f} events of the {known_for} before"
+            hourly = np.where(among > 0, hits / timeline.widths * HOUR, np.nan)
+            severity = float(np.interp(math.sqrt(seen / after), (0, 1), (TUNING.least_severity, 10)))
+            chart = timeline.chart("lines an hour", hourly, since, 0, 0)
+            yield Signal(*key, self.kind, text, severity, since, chart, template=key.subject)
+
+    def _plain_candidates(self, source: SourceSeries) -> set[SignalKey]:
+        """The plain templates that began lately, and that have never outnumbered their entity's labelled failures."""
+        timeline, entities, lately = source.timeline, source.layout.entities, source.histories.plain_lines
+        failed = source.labelled_failures[:, timeline.hours :]
+        if failed.sum(axis=1).max() < SEVERAL:
+            return set()
+        lately.move_to(timeline.edges[timeline.hours :].tolist())
+        count, found = lately.count, set(source.ongoing[self.kind])
+        began = (count.sum(axis=1) >= SEVERAL) & ~count[:, : int(TUNING.absent_for // FINE)].any(axis=1)
+        for row in np.flatnonzero(began & count[:, timeline.window - timeline.hours :].any(axis=1)).tolist():
+            series = lately.series[row]
+            if series.entity in entities and (count[row] <= failed[entities[series.entity]]).all():
+                found.add(SignalKey(series.entity, series.source, series.value))
+        own = (key for key in found if key.source == source.name and key.entity in entities)
+        return {key for key in own if source.window.roles.is_plain("template", LINES, key.subject)}
+
+
+def _week_of(source: SourceSeries, wanted: set[SignalKey]) -> Counts:
+    templates, window = {key.subject for key in wanted}, source.window
+    edges = source.timeline.edges.tolist()
+    week = window.events.grid(window.selection, edges, ("template",), lambda _kind, _name, line: line in templates)
+    keys = (SignalKey(series.entity, series.source, series.value) for series in week.series)
+    rows = {key: row for row, key in enumerate(keys) if key in wanted}
+    among = source.events[[source.layout.entities[key.entity] for key in rows]]
+    return Counts(list(rows), week.count[list(rows.values())].astype(float), among)
+
+
+def _labelled_as_failures(source: SourceSeries, keys: set[SignalKey]) -> Iterator[SignalKey]:
+    """Rollups count labels and templates apart, so the latest event of each template decides."""
+    unseen, window, timeline = set(keys), source.window, source.timeline
+    for frame in window.events.scan(window.selection, timeline.start, timeline.end, newest_first=True) if keys else ():
+        latest = {line: row for row, line in enumerate(zip(frame.entities(), frame.templates(), strict=True))}
+        for key in [key for key in unseen if key.source == frame.source and (key.entity, key.subject) in latest]:
+            unseen.remove(key)
+            labels = frame.event(latest[key.entity, key.subject]).labels
+            if any(window.roles.vocabulary.is_failure(*pair) for pair in labels.items()):
+                yield key
+        if not unseen:
+            return
+
+
+def with_new_error(signals: Iterable[Signal], errors: Sequence[Signal]) -> Iterator[Signal]:
+    """Adds to each signal the worst new error of its entity, since that often says why it fails."""
+    telling = {error.entity: error.template for error in reversed(errors) if _is_sentence(error.template)}
+    for signal in signals:
+        template = telling.get(signal.entity, signal.template)
+        if signal.kind != NewError.kind and template != signal.template:
+            signal = replace(signal, text=f"{signal.text}; {_mention(template)}", template=template)
+        yield signal
+
+
+def _mention(template: str) -> str:
     return f'new error "{one_line(template, 120)}"'
 
 
-def says_much(template: str) -> bool:
-    """It is a sentence, not just an echo of labels such as `BackOff <*>`."""
-    return sum(word.strip(":,.").isalpha() for word in template.split()) >= 4
+def _is_sentence(template: str) -> bool:
+    return sum(word.strip(":,.").isalpha() for word in template.split()) >= TUNING.sentence_words

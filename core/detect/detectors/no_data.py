@@ -1,168 +1,158 @@
-"""An entity, or a whole source, that has stopped sending or sends far less than it should."""
+"""An entity, or a whole source, that has stopped sending. Its signals have the kind `silence`."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...model.signal import Chart, Signal
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ...model.signal import Kind, Signal
 from ...text.format import clock, number, span
-from ..arrays import Bools, Floats, lowest, quantile, tails
-from ..detector import CERTAIN, Track, Watch
-from ..timeline import DAY, DAYS, FINE, HOUR, MINUTE, Timeline
-
-SILENCE, DROP = "silence", "drop"
-ENTITY_GAP, SOURCE_GAP = 10 * MINUTE, 30 * MINUTE
-"""Shorter gaps are restarts, of a service or of what collects its events."""
-_RETIRED_AFTER = DAY
-_SETTLED_AFTER = 3 * HOUR
-_MISSED_BEATS = 4
-_DROP_FACTOR = 4
-"""A drop leaves at most one event in this many."""
+from ..arrays import Bools, Floats, last_true
+from ..detector import Detector, Symptom
+from ..shares import CERTAIN
+from ..source_series import SourceSeries
+from ..timeline import DAYS, FINE, Timeline
+from ..traffic import Traffic, pace_on_other_days, traffic_chart, traffic_of
 
 
-def silences(
-    watch: Watch, tracks: Sequence[Track], events: Floats, heard: Bools, lags: Floats, *, whole_source: bool = False
-) -> Iterator[Signal]:
-    """`heard` marks the buckets in which silence means something: for an entity, those in which its source spoke."""
-    timeline, least = watch.timeline, SOURCE_GAP if whole_source else ENTITY_GAP
-    active = events > 0
-    after = len(timeline) - active[:, ::-1].argmax(axis=1)
-    since = watch.since(SILENCE, tracks)
-    gaps = timeline.end - lags - timeline.edges[after]
-    watched = np.where(heard, timeline.widths, 0)
-    first_seen = timeline.starts[active.argmax(axis=1)]
-    born = first_seen[active.any(axis=1)].min(initial=timeline.end)
-    # Any event since it began ends a silence, even if the next is an hour away.
-    lasting = np.isfinite(since) & (timeline.starts[after - 1] < since) & ~active[:, timeline.window :].any(axis=1)
-    nightly = active[:, : timeline.hours].sum(axis=1) <= 2 * DAYS
-    retired = gaps > (
-        DAYS * DAY if whole_source else _RETIRED_AFTER + DAY * (nightly & (first_seen < timeline.end - 3 * DAY))
-    )
-    for row in np.flatnonzero(active.any(axis=1) & ~retired & ((gaps >= least) | lasting)).tolist():
-        track, first = tracks[row], int(after[row])
-        waited = np.minimum(watched, (timeline.end - lags[row] - timeline.starts).clip(0))
-        waited[:first] = 0
-        ongoing = watch.ongoing(SILENCE, track) if lasting[row] else None
-        age = timeline.edges[first] - first_seen[row]
-        if ongoing and ongoing.alarming:
-            alarming = True
-        elif waited.sum() < least or age < min(_SETTLED_AFTER, 0.8 * (timeline.edges[first] - born)):
-            continue
-        elif _broke_its_flow(watch, events[row], heard, first, waited):
-            alarming = True
-        elif (verdict := _missed_its_hours(watch, active[row], heard, first, waited)) is None:
-            continue
-        else:
-            alarming = verdict
-        began = ongoing.since if ongoing else float(timeline.edges[first])
-        hourly = events[row, :first].sum() / age * HOUR
-        text = f"silent for {span(timeline.end - began)}, since {clock(began)}"
-        text += f"; it averaged {number(hourly)} events an hour"
-        severity = (9 if whole_source else 7) if alarming else 0.9
-        yield track.signal(SILENCE, text, severity, began, _chart(timeline, events[row], began), alarming=alarming)
+@dataclass(frozen=True)
+class Tuning:
+    entity_gap: float = 10 * MINUTE  # a shorter gap is a restart
+    source_gap: float = 30 * MINUTE  # a shorter gap is a restart of whatever collects the events
+    retired_after: float = DAY  # a nightly job that is known for `nightly_days` gets twice this
+    nightly_days: int = 3
+    settled_after: float = 3 * HOUR  # a younger entity may have been meant to live briefly...
+    settled_share: float = 0.8  # ...unless it was there for this share of its source's life
+    usual_pauses: float = 3.0  # a gap must be this many times the entity's longest usual pause
+    # An entity that sends like clockwork.
+    clockwork_beats: int = 4  # this many even beats show it, and as many missed ones are a signal
+    hour_variation: float = 0.05
+    beat_variation: float = 0.25
+    # An entity that sends steadily.
+    steady_buckets: int = 5  # it was heard again in this many buckets, or in `young_buckets` if under an hour old
+    young_buckets: int = 3
+    steady_share: float = 0.8  # of the recent buckets, this share had events
+    most_rests: int = 2  # it has fallen idle at most this often in a day
+    times_slowest_hour: float = 4.0  # its pace counts for at most this many times that of a recent slow hour
+    # An entity that sends at least hourly.
+    hourly_hours: int = 3
+    hourly_pause: float = 0.75 * HOUR
+    # An entity that sends now and then.
+    known_hours: int = 6
+    least_wait: float = 2 * HOUR
+    seldom_idle: float = 0.1  # one that is idle in more hours than this may rest at weekends
+    entity_severity: float = 7.0
+    source_severity: float = 9.0
+    doubtful_severity: float = 0.9
 
 
-def heard_buckets(timeline: Timeline, total: Floats) -> Bools:
-    """All but a source's own gaps: those where it would have sent several events, and the one it is in now."""
-    spoke = total > 0
-    pace = np.median((total / timeline.widths)[spoke.argmax() :])
-    return spoke | ((pace * timeline.widths < 5) & np.maximum.accumulate(spoke[::-1])[::-1])
+TUNING = Tuning()
 
 
-def _broke_its_flow(watch: Watch, events: Floats, heard: Bools, first: int, waited: Floats) -> bool:
-    """It sent steadily until it stopped, and on other days it went on at this time."""
-    timeline = watch.timeline
+class NoData(Detector):
+    kind = Kind("silence")
+    symptom = Symptom.ABSENCE
+
+    def detect(self, source: SourceSeries) -> list[Signal]:
+        """A silent source is one signal, rather than one for each of its entities."""
+        if not (traffic := source.remembered(traffic_of)):
+            return []
+        each, whole = traffic
+        return list(self._silent(source, whole)) or list(self._silent(source, each))
+
+    def is_over(self, signal: Signal, source: SourceSeries) -> bool:
+        timeline = source.timeline
+        return bool(source.events_of(signal.entity)[timeline.starts >= min(signal.since, timeline.start)].any())
+
+    def headline(self, signal: Signal) -> str:
+        return "has gone silent"
+
+    def _silent(self, source: SourceSeries, traffic: Traffic) -> Iterator[Signal]:
+        timeline, active, is_source = source.timeline, traffic.events > 0, traffic.keys == [source.whole]
+        least_gap = TUNING.source_gap if is_source else TUNING.entity_gap
+        after, since = last_true(active) + 1, source.since(self.kind, traffic.keys)
+        gaps = timeline.end - traffic.lags - timeline.edges[after]
+        first_seen = timeline.starts[active.argmax(axis=1)]
+        source_began = first_seen[active.any(axis=1)].min(initial=timeline.end)
+        # Any event since it began ends a silence, even if the next one is an hour away.
+        lasting = np.isfinite(since) & (timeline.starts[after - 1] < since) & ~active[:, timeline.window :].any(axis=1)
+        nightly = active[:, : timeline.hours].sum(axis=1) <= 2 * DAYS
+        nightly &= first_seen < timeline.end - TUNING.nightly_days * DAY
+        retired = gaps > (DAYS * DAY if is_source else TUNING.retired_after * (1 + nightly))
+        for row in np.flatnonzero(active.any(axis=1) & ~retired & ((gaps >= least_gap) | lasting)).tolist():
+            key, events, first = traffic.keys[row], traffic.events[row], int(after[row])
+            waited = (timeline.end - traffic.lags[row] - timeline.starts).clip(0, timeline.widths * traffic.heard)
+            waited[:first] = 0
+            ongoing = source.ongoing[self.kind][key] if lasting[row] else None
+            stopped, age = float(timeline.edges[first]), timeline.edges[first] - first_seen[row]
+            if ongoing and ongoing.alarming:
+                alarming = True
+            elif waited.sum() < least_gap or age < min(
+                TUNING.settled_after, TUNING.settled_share * (stopped - source_began)
+            ):
+                continue
+            elif _broke_its_flow(source, events, traffic.heard, first, waited):
+                alarming = True
+            elif (alarming := _missed_its_hours(source, active[row], traffic.heard, first, waited)) is None:
+                continue
+            onset = ongoing.since if ongoing else stopped
+            text = f"silent for {span(timeline.end - onset)}, since {clock(onset)}"
+            text += f"; it averaged {number(events[:first].sum() / age * HOUR)} events an hour"
+            severity = TUNING.source_severity if is_source else TUNING.entity_severity
+            severity, chart = severity if alarming else TUNING.doubtful_severity, traffic_chart(timeline, events, onset)
+            yield Signal(*key, self.kind, text, severity, onset, chart, alarming)
+
+
+def _broke_its_flow(source: SourceSeries, events: Floats, heard: Bools, first: int, waited: Floats) -> bool:
+    """Whether it sent regularly until the bucket `first`, and went on sending at this time on other days."""
+    if not (rhythm := _rhythm(source.timeline, events, heard, first)):
+        return False
+    pace, missed, usual_pause = rhythm
+    expected = (np.fmin(pace, pace_on_other_days(source.timeline, events[None])[0]) * waited).sum()
+    return waited.sum() >= TUNING.usual_pauses * usual_pause and expected >= missed * source.strictness
+
+
+def _rhythm(timeline: Timeline, events: Floats, heard: Bools, first: int) -> tuple[float, float, float] | None:
+    """Its events a second, how many must be missed for a signal, and its longest usual pause. None if it has none."""
     lived = np.arange((events > 0).argmax(), first)
     lived = lived[heard[lived]]
     hours, lately = events[lived[lived < timeline.hours]][-24:], events[lived[timeline.widths[lived] == FINE]]
     pauses, beats = np.diff(np.flatnonzero(lately)), lately[lately > 0][1:-1]
-    rests = (np.diff(np.sign(hours)) < 0).sum()
-    even = len(hours) < 3 or np.median(abs(np.diff(hours[1:]))) <= 0.05 * hours.mean()
-    regular = len(pauses) >= 4 and np.ptp(pauses) == 0 and not (lately[: pauses[0]] == 0).all() and hours[-2:].all()
-    if even and regular and np.ptp(beats) <= 0.25 * beats.max() + (beats.min() > 1):
-        pace, needed, usual_pause = beats.mean() / (pauses[0] * FINE), _MISSED_BEATS, (pauses[0] - 1) * FINE
-    elif len(pauses) >= (5 if len(hours) else 3) and (lately > 0).mean() >= 0.8 and hours[-2:].all() and rests <= 2:
-        # The median, since a burst says nothing of the pace; nor does a busy spell after a nearly idle hour.
-        pace = min(np.median(lately) / FINE, _DROP_FACTOR * hours[1:][-3:].min(initial=np.inf) / HOUR)
-        needed, usual_pause = CERTAIN, (pauses.max() - 1) * FINE
-    elif len(hours) >= 3 and hours.all():
-        pace, needed, usual_pause = hours[1:].min() / HOUR, CERTAIN, 0.75 * HOUR
-    else:
-        return False
-    expected = (np.fmin(pace, _pace_on_other_days(timeline, events[None])[0]) * waited).sum()
-    return waited.sum() >= 3 * usual_pause and expected >= needed * watch.strictness
+    was_awake = hours[-2:].all()
+    if was_awake and len(pauses) >= TUNING.clockwork_beats and np.ptp(pauses) == 0 and lately[: pauses[0]].any():
+        has_even_hours = len(hours) < 3 or np.median(abs(np.diff(hours[1:]))) <= TUNING.hour_variation * hours.mean()
+        # A beat can fall on either side of a bucket's edge, so counts may also differ by one.
+        if has_even_hours and np.ptp(beats) <= TUNING.beat_variation * beats.max() + (beats.min() > 1):
+            return beats.mean() / (pauses[0] * FINE), TUNING.clockwork_beats, (pauses[0] - 1) * FINE
+    is_steady = len(pauses) >= (TUNING.steady_buckets if len(hours) else TUNING.young_buckets)
+    is_steady = is_steady and (lately > 0).mean() >= TUNING.steady_share
+    if was_awake and is_steady and (np.diff(np.sign(hours)) < 0).sum() <= TUNING.most_rests:
+        # A burst says nothing of the pace, and nor does a busy spell after a nearly idle hour.
+        slowest = hours[1:][-TUNING.hourly_hours :].min(initial=np.inf) / HOUR
+        return min(np.median(lately) / FINE, TUNING.times_slowest_hour * slowest), CERTAIN, (pauses.max() - 1) * FINE
+    if len(hours) >= TUNING.hourly_hours and hours.all():
+        return hours[1:].min() / HOUR, CERTAIN, TUNING.hourly_pause
+    return None
 
 
-def _missed_its_hours(watch: Watch, active: Bools, heard: Bools, first: int, waited: Floats) -> bool | None:
-    """For an entity that sends now and then: None if its empty hours are no surprise, else whether to raise alarm."""
-    timeline = watch.timeline
+def _missed_its_hours(source: SourceSeries, active: Bools, heard: Bools, first: int, waited: Floats) -> bool | None:
+    """For an entity that sends now and then: None if its empty hours are no surprise, or else whether they alarm."""
+    timeline = source.timeline
     past = slice(int(active.argmax()), min(first, timeline.hours))
-    known = np.full(timeline.hours + 1, np.nan)
-    known[past] = np.where(heard[past], ~active[past], np.nan)
-    hours = np.isfinite(known).sum()
-    if hours < 6 or waited.sum() < 2 * HOUR:
+    was_idle = np.full(timeline.hours + 1, np.nan)
+    was_idle[past] = np.where(heard[past], ~active[past], np.nan)
+    hours = np.isfinite(was_idle).sum()
+    if hours < TUNING.known_hours or waited.sum() < TUNING.least_wait:
         return None
-    idle = (np.nansum(known) + 1) / (hours + 2)
-    days = known[timeline.same_hour[:, first:].clip(-1)]
-    seen, empty = np.isfinite(days).sum(axis=0), np.nansum(days, axis=0)
-    chance = np.where(days[-1] == 1, 1, np.maximum((empty + idle) / (seen + 1), idle / 2))
-    unlikely = -(np.log(chance) * waited[first:]).sum() / HOUR >= CERTAIN * watch.strictness
-    # A nightly job is idle nearly always, so one missed run surprises only by how exactly it kept its hours.
-    punctual = hours >= 72 and not np.nansum(abs(known[24:] - known[:-24]))
-    due = (seen >= 3) & (empty == 0) & (timeline.ends[first:] <= timeline.end - HOUR) & (waited[first:] > 0)
-    if not unlikely and not (punctual and due.any()):
+    idle_share = (np.nansum(was_idle) + 1) / (hours + 2)
+    days = was_idle[timeline.same_hour[:, first:].clip(-1)]
+    seen, empty, a_week_ago = np.isfinite(days).sum(axis=0), np.nansum(days, axis=0), days[-1]
+    chance_of_idle = np.where(a_week_ago == 1, 1, np.maximum((empty + idle_share) / (seen + 1), idle_share / 2))
+    is_unlikely = -(np.log(chance_of_idle) * waited[first:]).sum() / HOUR >= CERTAIN * source.strictness
+    # A nightly job is idle nearly always, so one missed run is a surprise only if it has kept its hours exactly.
+    is_punctual = hours >= 24 * TUNING.nightly_days and not np.nansum(abs(was_idle[24:] - was_idle[:-24]))
+    was_due = (seen >= TUNING.nightly_days) & (empty == 0) & (timeline.ends[first:] <= timeline.end - HOUR)
+    if not is_unlikely and not (is_punctual and (was_due & (waited[first:] > 0)).any()):
         return None
-    # Until a week is known, an entity that rests at night may rest at the weekend too.
-    return bool(idle < 0.1 or (days[-1] == 0).any())
-
-
-def drops(watch: Watch, tracks: Sequence[Track], events: Floats, heard: Bools, lags: Floats) -> Iterator[Signal]:
-    """Far fewer events than in the hours before and than at this time on other days."""
-    timeline = watch.timeline
-    first = timeline.last(2 * ENTITY_GAP)
-    seconds = np.where(heard, timeline.widths, 0)
-    since = watch.since(DROP, tracks)
-    count, before = events[:, first:].sum(axis=1), events[:, timeline.hours - 1 : first]
-    pace_before = before.sum(axis=1) / timeline.widths[timeline.hours - 1 : first].sum()
-    fell = count < pace_before * seconds[first:].sum() / 2
-    lasting = abs(since - timeline.end) < _RETIRED_AFTER
-    rows = np.flatnonzero((fell | lasting) & (lags == 0) & events[:, timeline.last(ENTITY_GAP) :].any(axis=1))
-    if not len(rows):
-        return
-    other_days = _pace_on_other_days(timeline, events[rows])
-    for row, on_other_days in zip(rows.tolist(), other_days, strict=True):
-        began = min(float(since[row]), float(timeline.starts[first]))
-        earlier = slice(timeline.bucket(began - 3 * HOUR), timeline.bucket(began))
-        paces = np.where(heard[earlier], events[row, earlier] / timeline.widths[earlier], np.nan)
-        # The slowest of the hours before, and the median of their buckets, so that the end of a surge is no drop.
-        pace = np.fmin(quantile(paces[None], 0.25)[0], lowest(paces[: max(timeline.hours - earlier.start, 0)]))
-        expected = tails(np.fmin(pace, on_other_days[first:]) * seconds[first:])
-        got = tails(events[row, first:])
-        fraction = _DROP_FACTOR / 2 if lasting[row] else 1 + (_DROP_FACTOR - 1) * watch.strictness
-        still_low = got[timeline.window - first] * fraction <= expected[timeline.window - first] + fraction
-        if still_low and got[0] * fraction <= expected[0] and expected[0] - got[0] >= 3 * CERTAIN:
-            text = f"{got[0]:,.0f} events in the last {span(timeline.end - timeline.starts[first])}"
-            text += f", where at least {expected[0]:,.0f} are usual"
-            severity = min(2 + math.log2(expected[0] / got[0]), 6)
-            alarming = bool(np.isfinite(on_other_days[-1]))
-            chart = _chart(timeline, events[row], began)
-            yield tracks[row].signal(DROP, text, severity if alarming else 0.9, began, chart, alarming=alarming)
-
-
-def _pace_on_other_days(timeline: Timeline, events: Floats) -> Floats:
-    """Events a second at each bucket's time of day: that of a slow day, or last week's if less. NaN if unknown."""
-    hours = events[:, : timeline.hours]
-    known = np.maximum.accumulate(hours > 0, axis=1)
-    padded = np.pad(np.where(known, hours / HOUR, np.nan), ((0, 0), (0, 1)), constant_values=np.nan)
-    days = padded[:, timeline.same_hour.T.clip(-1)]
-    slow_day = quantile(days.reshape(-1, DAYS), 0.25).reshape(days.shape[:2])
-    return np.fmin(slow_day, days[:, :, -1])
-
-
-def _chart(timeline: Timeline, events: Floats, since: float) -> Chart:
-    hourly = np.where(np.maximum.accumulate(events > 0), events / timeline.widths * HOUR, np.nan)
-    usual = hourly[None, timeline.ends <= max(since, timeline.ends[(events > 0).argmax()])]
-    return timeline.chart(
-        "events an hour", hourly, since, float(quantile(usual, 0.1)[0]), float(quantile(usual, 0.9)[0])
-    )
+    return bool(idle_share < TUNING.seldom_idle or (a_week_ago == 0).any())

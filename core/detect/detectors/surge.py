@@ -1,84 +1,121 @@
-"""The basic signal: a count that grew several times over since the window before."""
+"""The basic signal: a count that has grown several times over since the window before. It is never alarming."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ....catalog.sources import WHOLE_SOURCE
+from ....catalog.triggers import Schedule
 from ...model.entity import Entity
-from ...model.signal import Signal
+from ...model.signal import Kind, Signal, SignalKey
+from ...store.query.grid import CROWDED
 from ...text.escaping import one_line
+from ...text.failure_words import tells_result
 from ..arrays import Floats
-from ..detector import Track
-from ..timeline import DAY, HOUR
-
-KIND = "surge"
-_WIDESPREAD = 3
-"""A value that surges in this many entities, and in its source as a whole, is one signal about the source."""
-_LOOKS_BACK, _ROUTINE = 3, 2
-"""A count is routine if it came at this time in so many of the last hours, or of the last days."""
-
-Read = Callable[[list[float]], tuple[Sequence[Track], Floats]]
-"""The counts between some edges. A track's subject is `label=value`, or empty for all its events."""
+from ..detector import Detector
+from ..layout import Role
+from ..source_series import SourceSeries
+from ..window import Window
 
 
-def surges(read: Read, start: float, end: float, min_ratio: float, min_increase: int) -> Iterator[Signal]:
-    tracks, counts = read([2 * start - end, start, end])
+@dataclass(frozen=True)
+class Tuning:
+    """The ratio and the increase that make a surge are the agent's `params`."""
+
+    widespread: int = 3  # a value that surges in this many entities is one signal about the source
+    periods: int = 3  # how many of the last hours, and of the last days, are searched for the same surge
+    repeats: int = 2  # finding it this often makes it routine
+    routine_size: float = 0.5  # an earlier count of this share of the present one is the same surge
+    severity_per_doubling: float = 0.2
+    most_severity: float = 0.99
+
+
+TUNING = Tuning()
+
+
+class Surge(Detector):
+    kind = Kind("surge")
+
+    def detect_in_window(self, window: Window) -> Iterator[Signal]:
+        found = _grown(window) if isinstance(window.condition, Schedule) else {}
+        routine, params = _routine(window, {key: now for key, (_, now) in found.items()}), window.params
+        for key, (before, now) in found.items():
+            whole = found.get(key._replace(subject="")) if key.subject else None
+            # More of everything says nothing new about each value.
+            if key in routine or (whole is not None and now * whole[0] <= params.min_ratio * before * whole[1]):
+                continue
+            change = f"{now / before:.1f}x the {before:,.0f} of" if before else "none in"
+            text = f"{one_line(key.subject, 80) or 'events'}: {now:,.0f}, {change} the window before"
+            doublings = math.log2(1 + now / max(before, params.min_increase / params.min_ratio))
+            severity = min(TUNING.severity_per_doubling * doublings, TUNING.most_severity)
+            rate = float(now) / (window.end - window.start) * MINUTE
+            yield Signal(*key, self.kind, text, severity, window.start, alarming=False, rate=rate)
+
+    def is_over(self, signal: Signal, source: SourceSeries) -> bool:
+        return True
+
+    def headline(self, signal: Signal) -> str:
+        return "has a surge of events"
+
+
+def _read(window: Window, edges: list[float]) -> tuple[list[SignalKey], Floats]:
+    """The counts of all events, whose subject is empty, and of the label values that are worth watching."""
+    summary_by = window.condition.summary_by if isinstance(window.condition, Schedule) else []
+
+    def counted(kind: str, name: str, value: str) -> bool:
+        if kind == "events" or value == CROWDED:
+            return kind == "events"
+        return name in summary_by or tells_result(name) or Role.FAILURE in window.roles.of(kind, name, value)
+
+    grid = window.events.grid(window.selection, edges, ("events", "label"), counted)
+    keys = [SignalKey(s.entity, s.source, f"{s.name}={s.value}" if s.name else "") for s in grid.series]
+    return keys, grid.count.astype(float)
+
+
+def _grown(window: Window) -> dict[SignalKey, Floats]:
+    """The count before and now of each entity that surged, or of its source where many did or only their total did."""
+    keys, counts = _read(window, [2 * window.start - window.end, window.start, window.end])
 
     def grew(pairs: Floats) -> list[int]:
-        before, now = pairs.T
-        return np.flatnonzero((now >= min_ratio * before) & (now - before >= min_increase)).tolist()
+        (before, now), params = pairs.T, window.params
+        return np.flatnonzero((now >= params.min_ratio * before) & (now - before >= params.min_increase)).tolist()
 
     values: dict[tuple[str, str], int] = {}
-    value_of = np.array([values.setdefault((track.source, track.subject), len(values)) for track in tracks], np.intp)
+    value_of = np.array([values.setdefault((key.source, key.subject), len(values)) for key in keys], np.intp)
     totals = np.stack([np.bincount(value_of, column, len(values)) for column in counts.T], axis=1).astype(float)
     carriers: dict[int, list[int]] = defaultdict(list)
     for row in grew(counts):
         carriers[int(value_of[row])].append(row)
-
-    found: dict[Track, Floats] = {}
+    found: dict[SignalKey, Floats] = {}
     names = list(values)
     for value in grew(totals):
-        if not 0 < len(carriers[value]) < _WIDESPREAD:
+        if not 0 < len(carriers[value]) < TUNING.widespread:
             found[_of_source(*names[value])] = totals[value]
             del carriers[value]
-    found |= {tracks[row]: counts[row] for rows in carriers.values() for row in rows}
-
-    routine = _routine(read, {track: pair[1] for track, pair in found.items()}, start, end)
-    for track, (before, now) in found.items():
-        if track in routine:
-            continue
-        whole = found.get(track._replace(subject=""))
-        # More of everything says nothing new about each value.
-        if track.subject and whole is not None and now * whole[0] <= min_ratio * before * whole[1]:
-            continue
-        what = one_line(track.subject, 80) or "events"
-        change = (
-            f"{now / before:.1f}x the {before:,.0f} of the window before" if before else "none in the window before"
-        )
-        severity = min(0.2 * math.log2(1 + now / max(before, min_increase / min_ratio)), 0.99)
-        rate = float(now) / (end - start) * 60
-        yield track.signal(KIND, f"{what}: {now:,.0f}, {change}", severity, start, None, alarming=False, rate=rate)
+    return found | {keys[row]: counts[row] for rows in carriers.values() for row in rows}
 
 
-def _of_source(source: str, subject: str) -> Track:
-    return Track(Entity("source", source), source, subject)
+def _of_source(source: str, subject: str) -> SignalKey:
+    return SignalKey(Entity(WHOLE_SOURCE, source), source, subject)
 
 
-def _routine(read: Read, counts: Mapping[Track, float], start: float, end: float) -> set[Track]:
-    """Those that reach half of this count every hour or every day. A job may drift into the next window."""
-    routine: set[Track] = set()
+def _routine(window: Window, counts: Mapping[SignalKey, float]) -> set[SignalKey]:
+    """Those that surge every hour or every day. A job's start may drift, so the neighbouring windows count too."""
+    routine: set[SignalKey] = set()
     for period in (HOUR, DAY):
-        repeats: Counter[Track] = Counter()
-        for back in range(1, _LOOKS_BACK + 1):
-            edges = [start - back * period + shift * (end - start) for shift in range(-1, 3)]
-            if edges[-1] > start or len(routine) == len(counts):
+        repeats: Counter[SignalKey] = Counter()
+        for back in range(1, TUNING.periods + 1):
+            edges = [window.start - back * period + shift * (window.end - window.start) for shift in range(-1, 3)]
+            if edges[-1] > window.start or len(routine) == len(counts):
                 continue
-            then = {track: np.zeros(3) for track in counts}
-            for track, row in zip(*read(edges), strict=True):
-                for counted in {track, _of_source(track.source, track.subject)} & then.keys():
+            then = {key: np.zeros(len(edges) - 1) for key in counts}
+            for key, row in zip(*_read(window, edges), strict=True):
+                for counted in {key, _of_source(key.source, key.subject)} & then.keys():
                     then[counted] += row
-            repeats.update(track for track, row in then.items() if 2 * row.max() >= counts[track])
-            routine.update(track for track, times in repeats.items() if times >= _ROUTINE)
+            repeats.update(key for key, row in then.items() if row.max() >= TUNING.routine_size * counts[key])
+            routine.update(key for key, times in repeats.items() if times >= TUNING.repeats)
     return routine

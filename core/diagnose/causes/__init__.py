@@ -1,1 +1,28 @@
-"""The cause rules."""
+"""The cause rules. To add one, write its file here and add it to the list; docs/writing-a-detector.md shows how.
+
+Each rule asks for a link between the cause and the trouble, so that a coincidence is not blamed.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..cause import Cause
+from ..evidence import Evidence
+from . import change, dependency, error_message, resource
+
+RULES: list[Callable[[Evidence], Cause | None]] = [
+    dependency.failing_dependency,
+    change.recent_change,
+    error_message.error_message,
+    resource.exhausted_resource,
+]
+"""The first rule that answers names the cause."""
+
+
+def find_cause(evidence: Evidence) -> Cause | None:
+    cause = next(filter(None, (rule(evidence) for rule in RULES)), None)
+    if cause and cause.origin and (deeper := find_cause(cause.origin)):
+        key, events = cause.origin.entity.key, cause.events + deeper.events
+        headline, text = f"{key}: {deeper.headline}", f"{cause.text} In {key}: {deeper.text}"
+        return replace(cause, headline=headline, text=text, next_step=deeper.next_step, events=events)
+    return cause

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...detect.arrays import Bools, Floats, Ints
+from ...detect.shares import shift
 from ...text.escaping import one_line
 from ...text.format import number
-from .counts import shifts
 from .ranking import CLEAR, FAINT, OWN_TIME, TRANSIT, Clue
 
 _NEGLIGIBLE_MS = 10.0
@@ -21,12 +21,12 @@ _LEAST_NOW, _LEAST_BEFORE = 2, 3
 _STOPPED = 0.8
 """A call has stopped when its share of requests has fallen to this part of the usual one."""
 _DEEPEST = 16
-"""Doublings, so 65,536 levels of spans; it also ends a cycle of parents."""
+"""Each step doubles how far up a span looks, so this reaches 65,536 levels. It also ends a cycle of parents."""
 
 
 @dataclass(frozen=True, slots=True)
 class Spans:
-    """By column. `service` and `operation` are places in `names`."""
+    """One array for each field, with one entry for each span. `service` and `operation` are indexes into `names`."""
 
     names: Sequence[str]
     service: Ints
@@ -152,7 +152,7 @@ class CallGraph:
             for rows in (some, requests)
         )
         counts = f"{hits[-1]:,.0f} of {trials[-1]:,.0f} requests, against {hits[:-1].sum():,.0f} of "
-        return float(shifts(hits[None], trials[None])[0]), f"{counts}{trials[:-1].sum():,.0f} before"
+        return float(shift(hits[None], trials[None])[0]), f"{counts}{trials[:-1].sum():,.0f} before"
 
     def _short(self, operation: int) -> str:
         return one_line(self._names[operation], 80)
@@ -168,7 +168,10 @@ def _groups(rows: Ints, *keys: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
 
 
 def _slowdown(milliseconds: Floats, now: Bools) -> tuple[float, str]:
-    """A fault may begin within the window, so the slower half speaks for it. No words where there are too few."""
+    """How much slower it is, and words for that, which are empty if there are too few requests to tell.
+
+    A fault may begin part of the way through the window, so the window is judged by its slower requests.
+    """
     current, before = np.sort(milliseconds[now]), np.sort(milliseconds[~now])
     if len(current) < _LEAST_NOW or len(before) < _LEAST_BEFORE:
         return 0, ""

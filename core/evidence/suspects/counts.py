@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...detect.arrays import TINY, Floats, quantile, ratio
+from ...detect.arrays import Floats, ratio
+from ...detect.shares import TRIALS_A_SECOND, shift
+from ...text.escaping import one_line
 from ...text.format import counted, number
 from .ranking import FAINT, Clue
 
@@ -18,28 +20,8 @@ class Tally(NamedTuple):
 
     key: str
     what: str
+    is_line: bool
     failing: bool
-
-
-def shifts(hits: Floats, trials: Floats) -> Floats:
-    """How far each row's share in the last window is above its share before, in multiples of its usual variation.
-
-    That is chance alone (a G-test), or what the earlier windows showed if they varied more, as lines that come in
-    bursts do.
-    """
-    then, among = hits[:, :-1].sum(axis=1), trials[:, :-1].sum(axis=1)
-    usual = (then + 0.5) / (among + 1)
-    wobble = quantile(np.sqrt(np.where(trials > 0, _deviance(hits, trials, usual[:, None]), np.nan))[:, :-1], 0.5)
-    pooled = (then + hits[:, -1]) / np.maximum(among + trials[:, -1], 1)
-    distance = np.sqrt(_deviance(then, among, pooled) + _deviance(hits[:, -1], trials[:, -1], pooled))
-    return np.sign(hits[:, -1] - pooled * trials[:, -1]) * distance / np.fmax(wobble, 1)
-
-
-def _deviance(hits: Floats, trials: Floats, share: Floats) -> Floats:
-    def term(seen: Floats, expected: Floats) -> Floats:
-        return seen * np.log(seen.clip(TINY) / expected.clip(TINY))
-
-    return 2 * (term(hits, trials * share) + term(trials - hits, trials * (1 - share))).clip(0)
 
 
 def share_clues(tallies: Sequence[Tally], hits: Floats, trials: Floats, seconds: Floats) -> Iterator[Clue]:
@@ -47,7 +29,7 @@ def share_clues(tallies: Sequence[Tally], hits: Floats, trials: Floats, seconds:
     then, among = hits[:, :-1].sum(axis=1), trials[:, :-1].sum(axis=1)
     usual, share = ratio(then, among), ratio(hits[:, -1], trials[:, -1])
     failing = np.array([tally.failing for tally in tallies], bool)
-    strengths = shifts(hits, trials)
+    strengths = shift(hits, trials)
     # Where failures are all that an entity logs, or it has no past, the share cannot move but the pace can.
     by_pace = failing & ~(usual <= 0.5)
     strengths[by_pace] = _pace_shifts(hits[by_pace], seconds[by_pace])
@@ -55,7 +37,8 @@ def share_clues(tallies: Sequence[Tally], hits: Floats, trials: Floats, seconds:
     vanished = (strengths <= -FAINT) & ~failing & (share < _VANISHED * usual)
 
     for row in np.flatnonzero(risen | vanished).tolist():
-        key, what, is_failing = tallies[row]
+        key, what, is_line, is_failing = tallies[row]
+        shown = f'"{one_line(what)}"' if is_line else one_line(what, 100)
         now = f"{hits[row, -1]:,.0f} of {counted(int(trials[row, -1]), 'event')}"
         before = f"usually {number(100 * usual[row])}%" if then[row] else f"none in the {among[row]:,.0f} before"
         if by_pace[row] and then[row]:
@@ -66,12 +49,12 @@ def share_clues(tallies: Sequence[Tally], hits: Floats, trials: Floats, seconds:
         )
         # Healthy lines come and go with what users happen to do.
         strength = abs(float(strengths[row])) / (2 if topic == "new" else 1)
-        yield Clue(key, topic, strength, f"{lead}: {what} in {now}, {before}", spreads=True)
+        yield Clue(key, topic, strength, f"{lead}: {shown} in {now}, {before}", True, what if is_failing else "")
 
 
 def silence_clues(keys: Sequence[tuple[str, str]], events: Floats, totals: Floats) -> Iterator[Clue]:
     """Rows are (entity, source) pairs; `totals` counts the events of the whole source."""
-    strengths = -shifts(events, totals)
+    strengths = -shift(events, totals)
     # Only an entity that is never quiet for a whole window can fall silent.
     idle = ((events == 0) & (totals > 0) & np.maximum.accumulate(events > 0, axis=1))[:, :-1].sum(axis=1)
     for row in np.flatnonzero((events[:, -1] == 0) & (idle == 0) & (strengths >= FAINT)).tolist():
@@ -82,6 +65,6 @@ def silence_clues(keys: Sequence[tuple[str, str]], events: Floats, totals: Float
 
 
 def _pace_shifts(hits: Floats, seconds: Floats) -> Floats:
-    """With no past at all, a count is held against none."""
-    fine = 1000 * seconds + hits
-    return np.where(seconds[:, :-1].any(axis=1), shifts(hits, fine), np.sqrt(hits[:, -1]))
+    """Counts against time. With no past at all, the usual count is taken to be zero."""
+    fine = TRIALS_A_SECOND * seconds + hits
+    return np.where(seconds[:, :-1].any(axis=1), shift(hits, fine), np.sqrt(hits[:, -1]))

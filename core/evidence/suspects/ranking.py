@@ -27,6 +27,8 @@ class Clue:
     reason: str
     spreads: bool = False
     """A failure of this kind also shows in the callers of the entity where it began."""
+    failing_line: str = ""
+    """The line or label that has become more common, which may name a dependency."""
 
 
 @dataclass(frozen=True, slots=True)

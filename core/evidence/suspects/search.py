@@ -10,6 +10,7 @@ import numpy as np
 from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.triggers import Filter
 from ...detect.arrays import ratio
+from ...detect.metric_kinds import measurement_names, metric_kind
 from ...model.series import Series
 from ...store.query.grid import CROWDED, Grid
 from ...store.query.selection import Selection
@@ -34,7 +35,7 @@ _MOST_CHANGES = 10
 _SPAN_LINE_END = f" took {WILDCARD}"
 
 
-class Lineup:
+class SuspectSearch:
     """The suspects of one window, and who calls whom."""
 
     def __init__(self, scope: Scope, selection: Selection, by: str, start: float, end: float) -> None:
@@ -63,12 +64,11 @@ class Lineup:
         for row, (entity, source, _, name, value) in enumerate(grid.series):
             if entity.label == self._by and value != CROWDED and not (name == DURATION and source in traced):
                 peers[source, name, value].append(row)
-        for (_, name, value), rows in peers.items():
-            subject, gauge = self._scope.measurement(name, value)
+        for rows in peers.values():
+            name, subject = measurement_names(grid.series[rows[0]])
+            kind = metric_kind(name, self._scope.params.limits.get(name))
             keys, means = [grid.series[row].entity.key for row in rows], ratio(grid.total[rows], grid.count[rows])
-            yield from level_clues(
-                keys, one_line(subject, 100), means, len(earlier) - 1, gauge.limit or gauge.full_scale
-            )
+            yield from level_clues(keys, one_line(subject, 100), means, len(earlier) - 1, kind.limit or kind.full_scale)
 
     def _count_clues(self, grid: Grid) -> Iterator[Clue]:
         counts = grid.count.astype(np.float64)
@@ -90,7 +90,7 @@ class Lineup:
         keys = {key for key, _ in events}
         for clue in share_clues(tallies, counts[[row for row, _ in counted]], trials, seconds):
             yield clue
-            if clue.topic == "failures" and (named := dependency_named(clue.reason, keys, clue.key)):
+            if named := dependency_named(clue.failing_line, keys, clue.key):
                 self.calls.add((clue.key, named))
                 yield replace(clue, key=named, topic="named", reason=f"{clue.key} names it, with {clue.reason}")
 
@@ -124,12 +124,12 @@ class Lineup:
 
 def _tally(series: Series, looks_failing: bool) -> Tally:
     if series.kind == "label":
-        return Tally(series.entity.key, one_line(f"{series.name}={series.value}", 100), True)
-    return Tally(series.entity.key, f'"{one_line(series.value)}"', looks_failing)
+        return Tally(series.entity.key, f"{series.name}={series.value}", is_line=False, failing=True)
+    return Tally(series.entity.key, series.value, is_line=True, failing=looks_failing)
 
 
 def _earlier_edges(start: float, width: float, count: int) -> list[float]:
-    """One bucket for the week, then `count` of about `width` on whole minutes or hours, which rollups can answer."""
+    """One bucket for the week, then `count` of about `width`. Edges are whole minutes or hours, as in rollups."""
     unit = HOUR if width >= HOUR else MINUTE
     step = max(round(width / unit), 1) * unit
     last = math.ceil(start / unit) * unit

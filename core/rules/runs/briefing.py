@@ -6,6 +6,7 @@ from sqlmodel import Session, col, select
 
 from ....catalog.triggers import Filter, Trigger
 from ...agents.assignment import Assignment, EarlierFinding
+from ...diagnose.evidence import watching_everything
 from ...evidence.summary import summarize
 from ...evidence.tools import timeline
 from ...store.query.selection import Selection
@@ -22,7 +23,7 @@ EARLIER_FINDINGS = 5
 def brief(project: Project, run: Run, now: float) -> Assignment:
     catalog = project.catalog
     # A handoff needs no trigger, so it outlives the renaming of the one that started its chain.
-    sources = next((t.sources for t in catalog.triggers if t.name == run.trigger), [s.name for s in catalog.sources])
+    trigger = next((each for each in catalog.triggers if each.name == run.trigger), None)
     with read_session(project.db) as session:
         handed = session.get(FindingRecord, run.handed_id) if run.handed_id else None
     kind: Literal["schedule", "condition", "handoff"] = "handoff" if handed else "condition" if run.key else "schedule"
@@ -42,7 +43,7 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
         start=run.start,
         at=run.at,
         key_label=run.label or catalog.key_label(catalog.trigger(run.trigger)),
-        sources=sources,
+        trigger=trigger or watching_everything(catalog),
         entity=run.entity,
         briefing=run.briefing or "",
         signals=load_signals(run.signals),

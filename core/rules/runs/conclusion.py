@@ -131,7 +131,7 @@ class _Escalation:
             incident_id, signals = run.incident_id, run.signals
         else:
             own = select(TrackedSignal).filter_by(agent=run.agent, label=finding.label, key=finding.key)
-            lasting = own.where(TrackedSignal.presence != Presence.OVER)
+            lasting = own.where(TrackedSignal.presence == Presence.ACTIVE)
             others = [row for row in session.exec(lasting) if row not in rows and row.signal["kind"] != THRESHOLD]
             incident_id = open_or_join(session, finding.entity, run.at, [*rows, *others]).id
             signals = [signal for signal in run.signals if tuple(signal["entity"]) == finding.entity]

@@ -69,7 +69,7 @@ def _consult(project: Project, run: Run, host: Host) -> Conclusion:
     if run.model == BUILTIN:
         from ...agents.builtin import analyse
 
-        return analyse(assignment, toolbox)
+        return analyse(assignment, toolbox.scope)
     provider = project.catalog.provider_of(assignment.agent)
     if run.model is None or provider is None:
         return Conclusion("failed", reason=f"no model provider: give agent {run.agent} a `provider` and a `model`")

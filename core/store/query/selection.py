@@ -3,10 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ....catalog.sources import WHOLE_SOURCE
 from ....catalog.triggers import Filter, Trigger
+from ...model.entity import Entity
 
 COMPARISONS: dict[str, Callable[[Any, float], Any]] = {
     "gt": operator.gt,
@@ -53,3 +55,10 @@ def passing(rule: Filter, values: Sequence[str | None]) -> list[bool]:
         return [value != wanted[0] for value in values]
     choices = set(wanted)
     return [value in choices for value in values]
+
+
+def narrowed_to(selection: Selection, entity: Entity) -> Selection:
+    """The part of a selection that belongs to one entity, which may be a whole source."""
+    if entity.label == WHOLE_SOURCE and entity.key in selection.sources:
+        return replace(selection, sources=(entity.key,))
+    return replace(selection, filters=(*selection.filters, Filter(field=entity.label, value=entity.key)))

@@ -190,6 +190,8 @@ class Presence(StrEnum):
     """Whether the detectors still find a signal."""
 
     ACTIVE = auto()
+    UNCONFIRMED = auto()
+    """It is no longer raised, but nothing proves that it has recovered. For example, the events have stopped."""
     OVER = auto()
 
 

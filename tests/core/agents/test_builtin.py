@@ -4,8 +4,8 @@ import pytest
 
 from prefect_triage.catalog.agents import Agent, Params
 from prefect_triage.core.agents.builtin import analyse
-from prefect_triage.core.detect.engine import Surveyor
-from prefect_triage.core.diagnose import failures as analyst_failures
+from prefect_triage.core.detect.engine import Engine
+from prefect_triage.core.diagnose import episodes
 from prefect_triage.core.model.entity import Entity
 from prefect_triage.core.model.finding import Finding
 from prefect_triage.core.model.signal import Signal
@@ -21,17 +21,17 @@ def scene(tmp_path):
 
 
 def signal(key, severity=5.0, *, kind="failures", source="logs", since=0, alarming=True):
-    return Signal(Entity("service", key), kind, "", source, f"{kind} of {key}", severity, minute(since), alarming)
+    return Signal(Entity("service", key), source, "", kind, f"{kind} of {key}", severity, minute(since), None, alarming)
 
 
 def conclude(scene, agent, kind, at, now=None, **given):
-    return analyse(scene.assignment(agent, kind, at, now=now, **given), scene.toolbox(now or at))
+    return analyse(scene.assignment(agent, kind, at, now=now, **given), scene.toolbox(now or at).scope)
 
 
 def note(scene, at, now=None, agent="rca"):
     """On cart, from the signals that the real detectors raise."""
-    surveyor = Surveyor(scene.stored(), scene.catalog, scene.catalog.triggers[0], Params())
-    signals = [one for one in surveyor.survey(minute(at - 10), minute(at)).signals if one.entity == CART]
+    engine = Engine(scene.stored(), scene.catalog, scene.catalog.triggers[0], Params())
+    signals = [one for one in engine.signals(minute(at - 10), minute(at)) if one.entity == CART]
     assert any(one.alarming for one in signals)
     (finding,) = conclude(scene, agent, "handoff", at, now, entity=CART, signals=signals).findings
     assert len(scene.events.get(finding.evidence)) == len(finding.evidence) > 0
@@ -69,11 +69,15 @@ def test_no_alarming_signal_is_a_no_op_with_a_reason(scene, agent, signals):
         (["page", "INVESTIGATE"], None, "INVESTIGATE"),
         (["note", "Page"], "page", "Page"),
         (["noise", "page"], None, "page"),
+        (["note", ("page", "the error rate is over 5%")], "page", "page"),
+        (["note", ("page", "a service is not healthy, or a disk is nearly gone")], "page", "page"),
+        (["note", "over-budget"], "over-budget", "over-budget"),
     ],
 )
 def test_it_speaks_the_agents_own_verdicts(scene, verdicts, handoff, given):
     handoffs = [{"verdict": handoff, "agent": "rca"}] if handoff else []
-    agent = Agent(name="a", preset="triage", verdicts=[{"verdict": word} for word in verdicts], handoffs=handoffs)
+    verdicts = [{"verdict": one} if isinstance(one, str) else {"verdict": one[0], "when": one[1]} for one in verdicts]
+    agent = Agent(name="a", preset="triage", verdicts=verdicts, handoffs=handoffs)
     assert conclude(scene, agent, "schedule", 10, signals=[signal("a")]).findings[0].verdict == given
 
 
@@ -94,7 +98,7 @@ def test_a_deploy_just_before_is_blamed_with_the_error_that_followed(scene):
 
 
 def test_a_flood_too_long_to_read_does_not_move_its_start(scene, monkeypatch):
-    monkeypatch.setattr(analyst_failures, "MOST_EVENTS", 1000)
+    monkeypatch.setattr(episodes, "MOST_EVENTS", 1000)
     outage(scene, start=100, per_minute=1000)
     scene.stored().maintain(minute(200))
     finding = note(scene, 130)
@@ -215,7 +219,7 @@ def filling_disk(scene, end):
 def test_a_filling_disk_names_the_mount_and_the_time_left(scene):
     filling_disk(scene, 210)
     finding = note(scene, 210)
-    assert finding.headline.startswith("cart is running out of room on mountpoint=/var (about 1h")
+    assert finding.headline.startswith("cart is running out of room on mountpoint=/var (full by Mar 02 04:3")
     assert [event.labels["mountpoint"] for event in scene.events.get(finding.evidence)] == ["/var"]
 
 
@@ -227,7 +231,7 @@ def test_a_disk_is_named_by_what_tells_it_from_others(scene, labels, named):
     for at in range(210):
         fields = {"event_type": "disk_used_pct", "job": "node", **labels}
         scene.add("metrics", at, "sample", service="cart", value=50 + max(at - 120, 0) / 3, **fields)
-    assert note(scene, 210).headline.startswith(f"cart is running out of room on {named} (about 1h")
+    assert note(scene, 210).headline.startswith(f"cart is running out of room on {named} (full by Mar 02 04:3")
 
 
 def test_a_threshold_on_a_measurement_gets_the_same_facts(scene):
@@ -236,7 +240,7 @@ def test_a_threshold_on_a_measurement_gets_the_same_facts(scene):
     agent = Agent(name="look", preset="first-look")
     (finding,) = conclude(scene, agent, "condition", 210, entity=CART, signals=signals).findings
     assert finding.verdict is None
-    assert finding.headline.startswith("cart is running out of room on mountpoint=/var (about 1h")
+    assert finding.headline.startswith("cart is running out of room on mountpoint=/var (full by Mar 02 04:3")
 
 
 @pytest.mark.parametrize(("level", "verdict"), [(40.0, "resolved"), (79.0, "rca"), (None, "rca")])
@@ -321,8 +325,8 @@ def test_every_preset_can_be_woken_in_every_way(scene, preset, kind):
 @pytest.mark.parametrize("entity", [CART, Entity("source", "logs"), Entity("agent", "triage")])
 @pytest.mark.parametrize("kind", [None, "failures", "filling", "range", "silence", "threshold", "unreachable"])
 def test_with_no_events_it_says_so_and_never_resolves(scene, entity, kind):
-    signals = [Signal(entity, kind, "used_pct", "logs", "told", 5, minute(0))] if kind else []
+    signals = [Signal(entity, "logs", "used_pct", kind, "told", 5, minute(0))] if kind else []
     handed = Finding(*entity, "it looks odd")
     (finding,) = conclude(scene, "rca", "handoff", 10, entity=entity, signals=signals, handed=handed).findings
     assert finding.verdict == "rca" and not finding.evidence
-    assert "cause not found" in finding.headline or kind == "unreachable"
+    assert "cause not found" in finding.headline or kind in ("unreachable", "filling")

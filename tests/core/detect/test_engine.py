@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prefect_triage.catalog.agents import Params
-from prefect_triage.core.detect.engine import Surveyor
+from prefect_triage.core.detect.engine import Engine
 from support.stores import T0
 from support.worlds import D, H, M, World, during
 
@@ -53,18 +53,18 @@ def eventful(until):
     return world
 
 
-def test_a_survey_sees_nothing_from_its_end_on():
+def test_the_engine_sees_nothing_from_its_end_on():
     for end in (3 * H, 3 * H + 10 * M, 5 * H):
         assert eventful(end).watch(H, end) == eventful(6 * H).watch(H, end)
 
 
-def test_what_a_surveyor_remembers_changes_nothing(tmp_path):
+def test_what_the_engine_remembers_changes_nothing(tmp_path):
     store, catalog, trigger = eventful(6 * H).store(tmp_path)
-    kept, ongoing, kinds = Surveyor(store, catalog, trigger, Params()), [], set()
+    kept, ongoing, kinds = Engine(store, catalog, trigger, Params()), [], set()
     for start in [*range(0, 6 * H, 17 * M), 3 * H + 0.25, H]:
         window = (T0 + start, T0 + start + 17 * M)
-        fresh = Surveyor(store, catalog, trigger, Params()).survey(*window, ongoing=ongoing).signals
-        ongoing = kept.survey(*window, ongoing=ongoing).signals
+        fresh = Engine(store, catalog, trigger, Params()).signals(*window, ongoing=ongoing)
+        ongoing = kept.signals(*window, ongoing=ongoing)
         assert ongoing == fresh
         kinds |= {signal.kind for signal in fresh}
     assert kinds >= {"failures", "silence", "filling", "range"}

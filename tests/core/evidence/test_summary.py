@@ -10,7 +10,7 @@ def summary_of(world, folder, offered=(), **trigger):
 
 
 def signal(key, text="9 of 10 failed"):
-    return Signal(Entity("service", key), "failures", "", "web", text, 5, T0)
+    return Signal(Entity("service", key), "web", "", "failures", text, 5, T0)
 
 
 def test_a_summary_says_what_moved_and_who_carries_it(tmp_path):

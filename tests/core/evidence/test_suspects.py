@@ -1,7 +1,7 @@
 import pytest
 
 from prefect_triage.core.evidence.suspects import spans as evidence_spans
-from prefect_triage.core.evidence.suspects.search import Lineup
+from prefect_triage.core.evidence.suspects.search import SuspectSearch
 from support.faults import END, FAULTS, FAULTY_MINUTES, System
 from support.scenes import Scene, minute
 
@@ -19,7 +19,7 @@ NEEDS_TRACES = ("slow_code", "slow_network")
 
 def lineup(scene, end=END, minutes=FAULTY_MINUTES):
     scope = scene.toolbox(end).scope
-    return Lineup(scope, scope.select(), "service", minute(end - minutes), minute(end)).suspects
+    return SuspectSearch(scope, scope.select(), "service", minute(end - minutes), minute(end)).suspects
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,10 +4,10 @@ import pytest
 from sqlmodel import select
 
 from prefect_triage.core.model.reasons import Reason, ReasonCode
+from prefect_triage.core.rules.finder import SignalFinder
 from prefect_triage.core.rules.retention import prune
 from prefect_triage.core.rules.runs.leases import give_up
 from prefect_triage.core.rules.runs.rerun import rerun
-from prefect_triage.core.rules.sightings import Lookout
 from prefect_triage.core.rules.tick import Tick, judge
 from prefect_triage.core.rules.watermarks import watermark_of
 from prefect_triage.core.store.tables.runs import QueuedMessage, Silence, read_session, write_session
@@ -273,7 +273,7 @@ def test_renaming_the_agent_or_the_trigger_loses_nothing():
 
 def test_a_manual_tick_on_a_window_that_is_not_over_sees_no_silence(shop):
     tick = Tick(shop.project.catalog.trigger("watch"), until=minute(200), now=minute(120), manual=True)
-    assert [run.status for run in judge(Lookout(shop.project), tick).runs] == ["ok"]
+    assert [run.status for run in judge(SignalFinder(shop.project), tick).runs] == ["ok"]
 
 
 def test_five_times_as_many_failures_is_worse_and_a_late_start_in_a_window_is_not():

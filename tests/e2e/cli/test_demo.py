@@ -55,7 +55,7 @@ def test_the_three_faults_and_nothing_else_stand_out_at_any_time_of_day(start, t
 
     from prefect_triage.cli.demo.command import load_history
     from prefect_triage.cli.options import Common, parse_time
-    from prefect_triage.core.detect.engine import Surveyor
+    from prefect_triage.core.detect.engine import Engine
 
     origin = parse_time(f"2026-03-03T{start}")
     project = Common(catalog=Path(__file__).parents[3] / "catalog/examples/shop.yaml").open()
@@ -63,6 +63,6 @@ def test_the_three_faults_and_nothing_else_stand_out_at_any_time_of_day(start, t
         load_history(project, origin)
         flagged = []
         for trigger in project.catalog.triggers:
-            surveyor = Surveyor(project.events, project.catalog, trigger, project.catalog.agents_on(trigger)[0].params)
-            flagged.append({signal.entity.key for signal in surveyor.survey(origin - trigger.step, origin).signals})
+            engine = Engine(project.events, project.catalog, trigger, project.catalog.agents_on(trigger)[0].params)
+            flagged.append({signal.entity.key for signal in engine.signals(origin - trigger.step, origin)})
     assert flagged == [{key} for key in FAULTS]

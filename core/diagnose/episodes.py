@@ -1,20 +1,20 @@
-"""One entity's failures in one source: which are unusual, when they began, and whether they are over."""
+"""Reads one entity's failures in one source from the raw events: which lines they are, and exactly when they began."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...catalog.durations import DAY, HOUR, MINUTE
 from ..detect.arrays import Bools, Floats, Ints
+from ..detect.shares import TRIALS_A_SECOND, excess
 from ..evidence.read import Shape, Shapes
 from ..evidence.scope import Scope
 from ..model.event import Event
 from ..store.query.selection import Selection
 from ..text.cause_words import reports_change, reports_success
-from ..text.failure_words import is_change
 
 LEAD = 10 * MINUTE
 """Trouble may have begun this long before a signal says."""
@@ -26,14 +26,15 @@ _HISTORY = 7 * DAY
 _ONE_CHANGE = 5 * MINUTE
 _MOST_FAILURES = 12
 _LEAST_SHARE = 0.001
-_MISSED_FAILURES = 5
-"""It is over once it would have failed this many more times, had it gone on."""
-_RUN_PAUSE = 5
-"""Seconds between events that are the outcomes of runs rather than of requests."""
+_STRICTNESS, _SURPRISE = 0.5, 4.5
+"""Evidence needs less than an alarm does: twice the usual odds, and three standard deviations."""
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """The repeats of one failing line."""
+
     shape: Shape
     count: int
     first: Event
@@ -42,11 +43,12 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Episode:
+    """The stretch in which an entity failed in one source."""
+
     source: str
     failures: list[Failure]
     """Most frequent first."""
     first: Event
-    last: Event
     count: int
     among: int
     is_whole: bool
@@ -54,13 +56,11 @@ class Episode:
     is_unusual: bool
     usual: float | None
     """The share of events that failed in these ways before; None with no events before."""
-    recovery: Event | None
-    """The latest healthy event, where healthy events prove that it is over."""
     last_success: Event | None
-    """Before it began."""
+    """The last one before it began."""
 
 
-class Record:
+class EventLog:
     """An entity's events in one source, from a while before `since` until `now`."""
 
     def __init__(self, scope: Scope, selection: Selection, since: float, now: float) -> None:
@@ -96,7 +96,7 @@ class Record:
         return np.flatnonzero(rows & (self.times >= start) & (self.times <= end)).tolist()
 
     def changes_a_second(self, before: float) -> float:
-        """Over the day before. The several events of one change come together, and count once."""
+        """How often the entity changed in the day before. Events that come together count as one change."""
         end = (before - _ONE_CHANGE) // _ONE_CHANGE * _ONE_CHANGE
 
         def keep(kind: str, _: str, template: str) -> bool:
@@ -113,13 +113,14 @@ class Record:
         failing = [number for number, shape in enumerate(self.shapes) if shape.failing and lately[number]]
         if not failing:
             return None
-        due = self._due(failing, int(lately.sum()))
-        risen = [n for n in failing if lately[n] >= 2 * due[n] and lately[n] > due[n] + 3 * math.sqrt(due[n])]
+        usual, trials = self._usual(failing, float(lately.sum()))
+        surprises = excess(lately[failing].astype(float), np.array(trials), usual, _STRICTNESS)
+        risen = [number for number, surprise in zip(failing, surprises, strict=True) if surprise >= _SURPRISE]
         if not (unusual := set(risen or (failing if is_symptom else ()))):
             return None
         hits = self.rows_of([number in unusual for number in range(len(self.shapes))])
-        usual = max(sum(due[number] for number in unusual) / lately.sum(), _LEAST_SHARE)
-        first, last = self._stretch(hits, usual)
+        due = float(usual[[number in unusual for number in failing]].sum()) * trials
+        first, last = self._stretch(hits, max(due / float(lately.sum()), _LEAST_SHARE))
         rows = first + np.flatnonzero(hits[first : last + 1])
         found = np.unique(self._numbers[rows], return_index=True, return_counts=True)
         ranked: list[list[int]] = sorted(np.column_stack(found).tolist(), key=lambda one: -one[2])
@@ -130,20 +131,17 @@ class Record:
         healthy = ~self.rows_of([shape.failing for shape in self.shapes])
         before = [self.event(row) for row in np.flatnonzero(healthy[:first])[-1:]]
         seen, past = sum(self._seen_before(self.shapes[number]) for number in unusual), self._past["", ""]
-        episode = Episode(
+        return Episode(
             source=self.source,
             failures=failures,
             first=self.event(first),
-            last=self.event(last),
             count=len(rows),
             among=last + 1 - first,
             is_whole=self._start <= self._since,
             is_unusual=bool(risen),
             usual=min(seen / past, 1) if past else None,
-            recovery=None,
             last_success=next(filter(_is_success, before), None),
         )
-        return replace(episode, recovery=self._recovery(episode, hits, healthy, last, usual))
 
     @cached_property
     def _past(self) -> Counter[tuple[str, str]]:
@@ -166,21 +164,21 @@ class Record:
     def _is_new(self, number: int) -> bool:
         return self._past["", ""] > 0 and not self._seen_before(self.shapes[number])
 
-    def _due(self, failing: list[int], among: int) -> dict[int, float]:
-        """How many of each failing shape the past would lead one to expect."""
-        seen, past = {number: self._seen_before(self.shapes[number]) for number in failing}, self._past["", ""]
-        if 2 * sum(seen.values()) <= past:
-            return {number: count / max(past, 1) * among for number, count in seen.items()}
-        # Where failures are most of what is logged, their share says nothing and their pace must.
-        earlier = np.bincount(self._numbers[self.times < self._since], minlength=len(self.shapes))
-        longer = (self._now - self._since) / max(self._since - self._start, MINUTE)
-        return {number: float(earlier[number] * longer) for number in failing}
+    def _usual(self, failing: list[int], events: float) -> tuple[Floats, float]:
+        """The usual share of each failing shape, and the number of trials that the shares apply to."""
+        seen = np.array([self._seen_before(self.shapes[number]) for number in failing], float)
+        if 2 * seen.sum() <= self._past["", ""]:
+            return seen / max(self._past["", ""], 1), events
+        # Failures are most of what is logged here, so they are counted against time.
+        earlier = np.bincount(self._numbers[self.times < self._since], minlength=len(self.shapes))[failing]
+        before, after = max(self._since - self._start, MINUTE), self._now - self._since
+        return earlier / (before * TRIALS_A_SECOND), after * TRIALS_A_SECOND
 
     def _stretch(self, hits: Bools, usual: float) -> tuple[int, int]:
         """The first and last row of the run of events that is least like the usual share of failures."""
         start = int(self.times.searchsorted(self._since))
         rows = start + np.flatnonzero(hits[start:])
-        share = min(len(rows) / (rows[-1] + 1 - rows[0]), 0.9)
+        share = min(len(rows) / (rows[-1] + 1 - rows[0]), _NEARLY_ALL)
         if share <= 2 * usual:
             return int(rows[0]), int(rows[-1])
         gains = np.where(hits, math.log(share / usual), math.log((1 - share) / (1 - usual)))
@@ -188,32 +186,6 @@ class Record:
         last = start + int((totals - np.minimum.accumulate(totals))[start + 1 :].argmax())
         return int(totals[: last + 1].argmin()), last
 
-    def _recovery(self, episode: Episode, hits: Bools, healthy: Bools, last: int, usual: float) -> Event | None:
-        after = len(hits) - last - 1
-        relapses, share = int(hits[last + 1 :].sum()), episode.count / episode.among
-        allowed = max(usual, min(share / 20, 0.01)) * after
-        if not after or not healthy[-1] or relapses > allowed + 2 * math.sqrt(allowed):
-            return None
-        latest, quiet = self.event(len(hits) - 1), self.times[-1] - episode.last.at
-        pause = (episode.last.at - episode.first.at) / max(episode.count - 1, 1)
-        if not relapses and share >= 0.8 and quiet / after >= _RUN_PAUSE and self._all_succeeded(episode, last):
-            return latest
-        # A restart follows every crash, and events that stopped coming prove nothing.
-        is_restart = any(is_change(*pair) for pair in (*latest.labels.items(), ("text", latest.text)))
-        has_stopped = self._now - latest.at > max(LEAD, 5 * quiet / after)
-        is_enough = after * share >= _MISSED_FAILURES and quiet >= max(3 * pause, MINUTE)
-        return latest if is_enough and not has_stopped and not (is_restart and quiet < LEAD) else None
-
-    def _all_succeeded(self, episode: Episode, last: int) -> bool:
-        """Whether each piece of work that failed has since reported success; one alert does not resolve another."""
-        later = [self.event(row) for row in range(max(last + 1, len(self.times) - 20), len(self.times))]
-        done = [_work(event) for event in later if _is_success(event)]
-        return all(_work(event) in done for event in (episode.last, *(one.first for one in episode.failures)))
-
 
 def _is_success(event: Event) -> bool:
     return any(reports_success(*pair) for pair in event.labels.items())
-
-
-def _work(event: Event) -> list[str | None]:
-    return [event.labels.get(name) for name in ("alertname", "environment", "workflow", "job", "instance")]

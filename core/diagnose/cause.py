@@ -1,0 +1,50 @@
+"""What a cause rule answers."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from ..model.event import Event
+from ..text.escaping import one_line
+from ..text.log_templates import gist
+from .evidence import Evidence
+
+_PREAMBLE = re.compile(r".*?\b(?=\w+(?:Error|Exception): )|.*?\b(?i:failed|failure|crashed): (?=\S+ \S+ \S)")
+
+
+class CauseKind(StrEnum):
+    DEPENDENCY = auto()
+    CHANGE = auto()
+    ERROR = auto()
+    RESOURCE = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    kind: CauseKind
+    headline: str
+    """A few words, which follow the symptom in the headline."""
+    text: str
+    next_step: str
+    events: list[Event] = field(default_factory=list[Event])
+    """The events that `text` cites."""
+    origin: Evidence | None = None
+    """Another entity, where the trouble starts. The rules are then run on that one too."""
+
+
+def quoted(event: Event, width: int = 200) -> str:
+    return f'"{one_line(_telling_line(event), width)}" [{event.id}]'
+
+
+def substance(event: Event) -> str:
+    """A line from its exception on, or without an opening that only says what failed."""
+    line = one_line(_telling_line(event), 400)
+    start = _PREAMBLE.match(line)
+    return line[start.end() :] if start else line
+
+
+def _telling_line(event: Event) -> str:
+    """A first line that already names the exception needs nothing from the trace under it."""
+    first = event.text.partition("\n")[0]
+    return first if "Error: " in first else gist(event.text)

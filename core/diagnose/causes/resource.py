@@ -1,0 +1,27 @@
+"""The entity is running out of something, such as disk, memory or processor time."""
+
+from ...detect.detectors.capacity import Capacity, place_of
+from ...text.escaping import one_line
+from ..cause import Cause, CauseKind
+from ..evidence import JUST_AFTER, Evidence
+
+_NEAR_LIMIT = 0.9
+
+
+def exhausted_resource(evidence: Evidence) -> Cause | None:
+    key, signal = evidence.entity.key, evidence.measurement
+    if signal and signal.kind == Capacity.kind:
+        where = one_line(place_of(signal), 100)
+        headline, text = "", f"something keeps using up {where}, though the events do not show what"
+        next_step = f"Free some of {where} on {key} or enlarge it, then find what grows."
+    else:
+        # A cause comes before its effect, but only failures have an exact onset.
+        before = evidence.measurements(evidence.onset + JUST_AFTER if evidence.symptom else evidence.now)
+        others = (each for each in before if not signal or each.key != signal.key)
+        if not (signal := next((s for s in others if s.limit and (s.current or 0) >= _NEAR_LIMIT * s.limit), None)):
+            return None
+        headline = f"{one_line(signal.subject, 60)} is near its limit"
+        text, next_step = f"it is out of headroom: {signal.text}", f"Give {key} more of it, or shed load."
+    if reading := evidence.latest_reading(signal):
+        return Cause(CauseKind.RESOURCE, headline, f"{text} [{reading.id}].", next_step, [reading])
+    return Cause(CauseKind.RESOURCE, headline, f"{text}.", next_step)
