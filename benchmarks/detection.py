@@ -1,35 +1,28 @@
-"""Scores the signals on generated fleets, and shows how much the score depends on each main constant."""
+"""Scores the signals on generated fleets, and shows how much the score depends on each main number."""
 
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
+from prefect_triage.core.detect import streaks
+from prefect_triage.core.detect.detectors import capacity, drop, failure_rate, no_data, out_of_range
 from support.fleets import Fleet
 
-CONSTANTS = (
-    *("CERTAIN", "CLEARLY", "_RECOVERED", "_UNLIKELY", "ENTITY_GAP", "SOURCE_GAP", "_DROP_FACTOR", "_REACH"),
-    *("_PAST_RECORD", "_PAST_USUAL", "_PAST_NOISE"),
-)
-
-
-@contextmanager
-def scaled(constant: str, factor: float) -> Generator[None]:
-    """In every module of the signals that has it."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("prefect_triage.core.signals.")]
-    before = {module: getattr(module, constant) for module in modules if hasattr(module, constant)}
-    assert before, f"no constant {constant}"
-    for module, value in before.items():
-        setattr(module, constant, value * factor)
-    try:
-        yield
-    finally:
-        for module, value in before.items():
-            setattr(module, constant, value)
+MAIN_NUMBERS = {
+    failure_rate: ("eased", "patience"),
+    streaks: ("unlikely",),
+    no_data: ("entity_gap", "source_gap"),
+    drop: ("factor",),
+    capacity: ("reach",),
+    out_of_range: ("past_record", "past_usual", "past_noise"),
+}
 
 
 def scored(fleets: Sequence[Fleet]) -> str:
@@ -46,14 +39,16 @@ def scored(fleets: Sequence[Fleet]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs=2, default=(100, 120), metavar=("FROM", "TO"))
-    parser.add_argument("--constants", action="store_true", help="also with each constant at two thirds and at 1.5")
+    parser.add_argument("--tuning", action="store_true", help="also with each main number at two thirds and at 1.5")
     options = parser.parse_args()
     fleets = [Fleet(seed) for seed in range(*options.seeds)]
     print("defaults:", scored(fleets), flush=True)
-    for constant in CONSTANTS if options.constants else ():
-        for factor in (2 / 3, 1.5):
-            with scaled(constant, factor):
-                print(f"{constant} x {factor:.2f}:", scored(fleets), flush=True)
+    for module, names in MAIN_NUMBERS.items() if options.tuning else ():
+        for name, factor in product(names, (2 / 3, 1.5)):
+            with patch.object(
+                module, "TUNING", replace(module.TUNING, **{name: getattr(module.TUNING, name) * factor})
+            ):
+                print(f"{module.__name__.rpartition('.')[2]}.{name} x {factor:.2f}:", scored(fleets), flush=True)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ def test_only_its_connector_brings_prefect_into_core():
             [f"cli.commands.{name}" for name in ("queries", "runs", "findings", "show", "check", "replay", "serve")],
             "prefect",
         ),
+        (["cli.commands.queries", "core.rules.project"], "sqlmodel"),
         (["flows.triage", "flows.root_cause"], "pydantic_ai"),
     ],
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...catalog.durations import DAY, HOUR
-from .arrays import Bools, Floats, highest, quantile, ratio, tails
+from .arrays import Bools, Floats, highest, quantile, tails
 from .shares import surprise
 from .timeline import Timeline
 
@@ -33,7 +33,7 @@ def usual_share(timeline: Timeline, hits: Floats, trials: Floats, past: Bools, p
     return usual
 
 
-def on_other_days(timeline: Timeline, values: Floats, known: Bools) -> Floats:
+def _on_other_days(timeline: Timeline, values: Floats, known: Bools) -> Floats:
     """For each bucket of one row, what its time of day reached on most days, or a week ago if that is more."""
     hours = timeline.same_hour
     # A job's start may drift, so the nearer neighbouring hour counts too.
@@ -49,9 +49,7 @@ def beyond_habits(timeline: Timeline, hits: Floats, among: Floats, trials: Float
     if not (is_burst & past).any():
         return np.ones(len(timeline), np.bool_)
     extra = np.where(is_burst, hits - usual * trials, 0)
-    known, good = past & np.maximum.accumulate(among > 0), (among - hits) / timeline.widths
-    busier = np.fmax(ratio(good, on_other_days(timeline, good, known)), 1)
-    nightly = np.where(hits > 0, on_other_days(timeline, extra, known) * busier, 0)
+    nightly = np.where(hits > 0, _on_other_days(timeline, extra, past & np.maximum.accumulate(among > 0)), 0)
     allowed = np.maximum.accumulate(nightly[::-1])[::-1]
     firsts = np.flatnonzero((extra * past > 0) & (np.roll(extra * past, 1) == 0))
     days = timeline.widths[past & (among > 0)].sum() / DAY

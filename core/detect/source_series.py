@@ -117,7 +117,7 @@ class SourceSeries:
     def each_series(self, group: Group) -> Counts:
         """The group's series that had events in the last hour, each among all events of its entity."""
         count = self.histories.counts.count
-        lately = count[group.rows, self.timeline.last(HOUR) :].any(axis=1)
+        lately = count[group.rows, self.timeline.last(HOUR) :].sum(axis=1).tolist()
         rows, entities = list(compress(group.rows, lately)), list(compress(group.entities, lately))
         chosen = (self.layout.series[row] for row in rows)
         keys = [SignalKey(s.entity, s.source, f"{s.name}={s.value}" if s.name else s.value) for s in chosen]

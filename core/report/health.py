@@ -16,7 +16,7 @@ from ..rules.project import Project
 from ..rules.signal_state import QUEUED, worst_first
 from ..sources.pull import is_pulled
 from ..store.events.states import SourceState
-from ..store.tables.runs import Run, SignalState, TrackedSignal, Watermark
+from ..store.tables.runs import Run, SignalState, TrackedSignal, Watermark, is_watched
 from ..text.format import clock, counted, span
 from .incident_view import WITHOUT_CONVERSATION
 from .outbox import undelivered
@@ -205,7 +205,7 @@ def delivery_problems(session: Session, project: Project, now: float) -> Iterato
 
 def unreviewed(session: Session, project: Project) -> list[TrackedSignal]:
     """The signals that wait for an agent, worst first. Those that a run has now are not waiting."""
-    waiting = select(TrackedSignal).where(col(TrackedSignal.state).in_(QUEUED), project.is_watched())
+    waiting = select(TrackedSignal).where(col(TrackedSignal.state).in_(QUEUED), is_watched(project.catalog))
     return worst_first(session.exec(waiting))
 
 

@@ -10,7 +10,7 @@ from sqlmodel import Session, col, select
 from ...catalog.durations import HOUR
 from ..detect.detectors.threshold import THRESHOLD
 from ..model.entity import Entity
-from ..store.tables.runs import Incident, IncidentState, Presence, TrackedSignal
+from ..store.tables.runs import Incident, IncidentState, Presence, TrackedSignal, is_watched
 from .project import Project
 
 HOLD_WITHOUT_SIGNALS = HOUR
@@ -40,7 +40,9 @@ def close_recovered(session: Session, project: Project, at: float) -> None:
     if not (incidents := session.exec(select(Incident).where(IS_OPEN)).all()):
         return
     # A signal that no agent watches any more can never end, so it holds nothing open.
-    lasting = select(TrackedSignal.incident_id).where(TrackedSignal.presence != Presence.OVER, project.is_watched())
+    lasting = select(TrackedSignal.incident_id).where(
+        TrackedSignal.presence != Presence.OVER, is_watched(project.catalog)
+    )
     ongoing = set(session.exec(lasting))
     for incident in incidents:
         if incident.id not in ongoing and at >= max(incident.held_until, incident.flagged_at):

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import URL, ColumnElement, tuple_
-from sqlmodel import col
+from sqlalchemy import URL
 
 from ...catalog.references import Resolver
 from ...catalog.schema import Catalog
 from ..settings import Settings, read_settings
 from ..store.database import Database, database_url
 from ..store.events.store import EventStore
-from ..store.tables.runs import TrackedSignal
 
 
 @dataclass(frozen=True)
@@ -20,11 +18,6 @@ class Project:
     events: EventStore
     resolve: Resolver
     settings: Settings
-
-    def is_watched(self) -> ColumnElement[bool]:
-        """The SQL condition that a tracked signal's trigger and agent are both still active in the catalog."""
-        pairs = [(each.name, agent.name) for each in self.catalog.triggers for agent in self.catalog.agents_on(each)]
-        return tuple_(col(TrackedSignal.trigger), col(TrackedSignal.agent)).in_(pairs)
 
 
 def open_project(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from prefect_triage.catalog.agents import Agent
+from prefect_triage.catalog.triggers import Trigger
 from prefect_triage.core.agents.assignment import Assignment
 from prefect_triage.core.agents.llm.connections import ModelConnection
 from prefect_triage.core.agents.llm.loop import converse
@@ -12,6 +13,7 @@ from support.model_server import ModelServer
 from support.stores import T0, batch_of, catalog_with, open_store
 
 NOW = T0 + 600
+WATCH = Trigger.model_validate({"name": "watch", "sources": ["web"], "condition": {"every": "10m"}})
 KEY = "correct-horse-battery"
 CHECKOUT = Entity("service", "checkout")
 TICK = {"kind": "schedule", "entity": None}
@@ -56,7 +58,7 @@ class Talk:
             T0,
             NOW,
             "service",
-            ["web"],
+            WATCH,
             CHECKOUT,
             "checkout fails",
             [],

@@ -50,9 +50,9 @@ class Timeline:
         start_watching(self.project, self.now)
 
     def post(self, events, arriving=None):
-        """Each event has `at` in minutes."""
+        """Each event has `at` in minutes. Without `arriving`, none of them counts as late."""
         events = [event | {"at": minute(event["at"])} for event in events]
-        now = max(event["at"] for event in events) if arriving is None else minute(arriving)
+        now = min(event["at"] for event in events) if arriving is None else minute(arriving)
         self.project.events.append("web", batch_of(events), now=now)
 
     def traffic(self, start, end, service="checkout", status="200", per_minute=6, **options):

@@ -37,7 +37,6 @@ class Tuning:
     least_rise: float = 0.01
     largest_step: float = 0.7  # if one bucket holds more than this share of a rise, it is a step and no trend
     wobbles: float = 3.0  # a rise must be this many times the measurement's noise
-    most_speed_up: float = 2.0  # the latest pace counts up to this many times the pace before it
     onset_pace: float = 0.25  # the rise is traced back for as long as it kept this share of its pace
     cleared: float = 0.05  # a fall of this share means that space was freed
     patience: float = HOUR  # growth comes in fits, so it must stand still for this long
@@ -181,7 +180,7 @@ def _pace(timeline: Timeline, used: Floats, spread: Floats, count: Floats, secon
     wobble = quantile(abs(np.diff(steps(used[:, timeline.hours :]), axis=1)), 0.5)
     noise = np.nan_to_num(wobble) / np.sqrt(np.maximum((weights > 0).sum(axis=1) / 3, 1))
     is_trend = is_gradual & (rises.min(axis=1) > TUNING.wobbles * noise)
-    return np.where(is_trend, paces[:, -1].clip(None, TUNING.most_speed_up * paces[:, 0]), np.nan)
+    return np.where(is_trend, paces[:, -1], np.nan)
 
 
 def _onset(timeline: Timeline, used: Floats, seconds: float) -> float:

@@ -10,7 +10,6 @@ from ...model.signal import Kind, Signal
 from ...text.escaping import one_line
 from ...text.format import clock, counted, number
 from ..detector import Detector, Symptom
-from ..habits import on_other_days
 from ..layout import Role
 from ..metric_kinds import Behaviour
 from ..rows import Counts
@@ -79,7 +78,7 @@ class CrashLoop(Detector):
             # Capping each bucket keeps one earlier loop from passing for a habit.
             cap = max(np.median(hits[row, known]) if seconds else 0, 1) * TUNING.times_usual
             usual = hits[row, known].clip(max=cap).sum() / max(seconds, 1)
-            expected = usual * timeline.widths[first:].sum() + on_other_days(timeline, hits[row], known)[-1] / 2
+            expected = usual * timeline.widths[first:].sum()
             unusual = lately[row] > TUNING.times_usual * expected + TUNING.deviations * np.sqrt(expected)
             # Some programs start up all the time, so plain start-ups need a history in which they did not.
             if np.isfinite(since[row]) or (unusual and (seconds >= TUNING.span or not plain_starts)):

@@ -9,7 +9,7 @@ import numpy as np
 from ....catalog.durations import DAY, HOUR, MINUTE
 from ...model.signal import Kind, Signal
 from ...text.format import span
-from ..arrays import lowest, quantile, tails
+from ..arrays import quantile
 from ..detector import Detector, Symptom
 from ..shares import CERTAIN, SEVERAL
 from ..source_series import LATELY, SourceSeries
@@ -65,15 +65,13 @@ class Drop(Detector):
             onset = min(float(since[row]), float(timeline.starts[first]))
             earlier = slice(timeline.bucket(onset - TUNING.hours_before), timeline.bucket(onset))
             paces = np.where(traffic.heard[earlier], events[row, earlier] / timeline.widths[earlier], np.nan)
-            slowest_hour = lowest(paces[: max(timeline.hours - earlier.start, 0)])
-            pace = np.fmin(quantile(paces[None], TUNING.slow_bucket)[0], slowest_hour)
-            expected, got = tails(np.fmin(pace, other_days[first:]) * seconds), tails(events[row, first:])
+            pace = quantile(paces[None], TUNING.slow_bucket)[0]
+            expected, got = (np.fmin(pace, other_days[first:]) * seconds).sum(), events[row, first:].sum()
             factor = TUNING.ongoing_factor if lasting[row] else 1 + (TUNING.factor - 1) * source.strictness
-            is_still_low = (got[timeline.window - first] - 1) * factor <= expected[timeline.window - first]
-            if is_still_low and got[0] * factor <= expected[0] and expected[0] - got[0] >= TUNING.least_missing:
-                text = f"{got[0]:,.0f} events in the last {span(timeline.end - timeline.starts[first])}"
-                text += f", where at least {expected[0]:,.0f} are usual"
+            if got * factor <= expected and expected - got >= TUNING.least_missing:
+                text = f"{got:,.0f} events in the last {span(timeline.end - timeline.starts[first])}"
+                text += f", where at least {expected:,.0f} are usual"
                 alarming, (least, most) = bool(np.isfinite(other_days[-1])), TUNING.severities
-                severity = min(least + math.log2(expected[0] / got[0]), most) if alarming else TUNING.doubtful_severity
+                severity = min(least + math.log2(expected / got), most) if alarming else TUNING.doubtful_severity
                 chart = traffic_chart(timeline, events[row], onset)
                 yield Signal(*traffic.keys[row], self.kind, text, severity, onset, chart, alarming)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....catalog.durations import DAY, HOUR, MINUTE
+from ....catalog.durations import HOUR, MINUTE
 from ...model.signal import Kind, Signal, SignalKey
 from ...text.format import clock, number
 from .. import streaks
@@ -139,14 +139,12 @@ def _signals(source: SourceSeries, failures: FailureCounts) -> Iterator[Signal]:
     first_spoke = float(timeline.starts[counts.among.any(axis=0).argmax()])
     one_sided = failures.lacks_successes or bool(counts.hits.sum() > TUNING.most_of_a_source * counts.among.sum())
     scheduled = failures.are_results and source.traits.carries_scheduled_runs
-    # A source that has told of nothing but failures for a day does not report successes, so a streak means nothing.
-    may_streak = failures.are_results and (scheduled or not one_sided or first_spoke > timeline.end - DAY)
 
     for block in (wanted[start : start + BLOCK] for start in range(0, len(wanted), BLOCK)):
         for place, row, is_raised in _rows(source, failures, block, since, ends_badly, first_spoke, one_sided):
             lasting = math.isfinite(since[place])
             first = _worst_stretch(source, row, since[place]) if is_raised else None
-            if first is None and may_streak:
+            if first is None and failures.are_results:
                 stuck = np.zeros(0) if failures.stuck is None else failures.stuck[place]
                 first = streaks.failing_streak(
                     timeline, row.hits, row.among, stuck, source.strictness, scheduled=scheduled

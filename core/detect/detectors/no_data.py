@@ -33,11 +33,8 @@ class Tuning:
     steady_buckets: int = 5  # it was heard again in this many buckets, or in `young_buckets` if under an hour old
     young_buckets: int = 3
     steady_share: float = 0.8  # of the recent buckets, this share had events
-    most_rests: int = 2  # it has fallen idle at most this often in a day
-    times_slowest_hour: float = 4.0  # its pace counts for at most this many times that of a recent slow hour
-    # An entity that sends at least hourly.
-    hourly_hours: int = 3
-    hourly_pause: float = 0.75 * HOUR
+    times_slowest_hour: float = 4.0  # its pace counts for at most this many times that of the slowest...
+    recent_hours: int = 3  # ...of this many hours
     # An entity that sends now and then.
     known_hours: int = 6
     least_wait: float = 2 * HOUR
@@ -127,12 +124,10 @@ def _rhythm(timeline: Timeline, events: Floats, heard: Bools, first: int) -> tup
             return beats.mean() / (pauses[0] * FINE), TUNING.clockwork_beats, (pauses[0] - 1) * FINE
     is_steady = len(pauses) >= (TUNING.steady_buckets if len(hours) else TUNING.young_buckets)
     is_steady = is_steady and (lately > 0).mean() >= TUNING.steady_share
-    if was_awake and is_steady and (np.diff(np.sign(hours)) < 0).sum() <= TUNING.most_rests:
+    if was_awake and is_steady:
         # A burst says nothing of the pace, and nor does a busy spell after a nearly idle hour.
-        slowest = hours[1:][-TUNING.hourly_hours :].min(initial=np.inf) / HOUR
+        slowest = hours[1:][-TUNING.recent_hours :].min(initial=np.inf) / HOUR
         return min(np.median(lately) / FINE, TUNING.times_slowest_hour * slowest), CERTAIN, (pauses.max() - 1) * FINE
-    if len(hours) >= TUNING.hourly_hours and hours.all():
-        return hours[1:].min() / HOUR, CERTAIN, TUNING.hourly_pause
     return None
 
 

@@ -219,7 +219,7 @@ def _beyond(
     ranges = (
         (-highest(negated_lows[:, :creep_began]), earlier, TUNING.past_earlier),
         (-_usual_top(timeline, negated_lows), _usual_top(timeline, highs), TUNING.past_usual),
-        (-highest(negated_lows), highest(highs), np.where(age < DAY, TUNING.past_usual, TUNING.past_record)),
+        (-highest(negated_lows), highest(highs), TUNING.past_record),
     )
     found = np.zeros((3, len(now)))
     for bottom, top, margin in ranges:  # where it is beyond several, the last one is reported

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from enum import StrEnum, auto
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Dialect, Double, Enum, Index, Text, TypeDecorator
-from sqlmodel import Field, Session, SQLModel  # pyright: ignore[reportUnknownVariableType]
+from sqlalchemy import JSON, BigInteger, ColumnElement, Dialect, Double, Enum, Index, Text, TypeDecorator, tuple_
+from sqlmodel import Field, Session, SQLModel, col  # pyright: ignore[reportUnknownVariableType]
 
+from ....catalog.schema import Catalog
 from ...model.entity import Entity
 from ...model.reasons import Note, NoteKind, Outcome, Reason, ReasonCode, RunStatus, WokenBy
 from ..database import Database
@@ -224,6 +225,12 @@ class TrackedSignal(EntityRow, table=True):
     notified: bool = False
     silence_id: int | None = None
     incident_id: int | None = None
+
+
+def is_watched(catalog: Catalog) -> ColumnElement[bool]:
+    """The SQL condition that a tracked signal's trigger and agent are both still active in the catalog."""
+    pairs = [(trigger.name, agent.name) for trigger in catalog.triggers for agent in catalog.agents_on(trigger)]
+    return tuple_(col(TrackedSignal.trigger), col(TrackedSignal.agent)).in_(pairs)
 
 
 class Watermark(SQLModel, table=True):

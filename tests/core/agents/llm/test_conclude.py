@@ -11,7 +11,7 @@ from prefect_triage.core.agents.llm.conclude import Concluder
 from prefect_triage.core.agents.llm.scrubber import Scrubber
 from prefect_triage.core.agents.llm.tools import Correction
 from prefect_triage.core.evidence.tools import Toolbox
-from support.conversations import NOW, TICK, TRIAGE
+from support.conversations import NOW, TICK, TRIAGE, WATCH
 from support.model_server import Reply, call, conclude
 from support.stores import T0, catalog_with
 
@@ -123,7 +123,7 @@ CLAIMS = st.fixed_dictionaries(
 def test_any_arguments_give_a_correction_or_sound_findings(shop, outcome, claim, also):
     agent = Agent.model_validate({"name": "judge", **TRIAGE})
     toolbox = Toolbox(shop, catalog_with(), NOW)
-    assignment = Assignment(agent, "schedule", T0, NOW, "service", ["web"], None, "", [], None, [], 6, NOW)
+    assignment = Assignment(agent, "schedule", T0, NOW, "service", WATCH, None, "", [], None, [], 6, NOW)
     with suppress(Correction):
         result = Concluder(assignment, toolbox, Scrubber([])).read(
             {"outcome": outcome, "also": also, **claim}, remind=False

@@ -58,3 +58,18 @@ def test_being_killed_for_failed_health_checks_is_no_rollout():
         for step, reason in enumerate(("Unhealthy", "Killing", "Pulled", "Created", "Started")):
             world.event(at + step, "cart", reason=reason)
     assert world.watch(3 * H, 6 * H).alarms["cart", "crash_loop"][0] <= 4 * H + 20 * M
+
+
+def test_an_earlier_loop_does_not_excuse_the_next():
+    world = World()
+    world.traffic("cart", 0, 4 * H, 2, 0, good={"reason": "Probe"})
+    world.runs("cart", H, 5, "x" * 100, bad="BackOff", label="reason")
+    world.runs("cart", 3 * H, 2 * M, "x" * 15, bad="BackOff", label="reason")
+    assert ("cart", "crash_loop") in world.watch(3 * H, 3 * H + 30 * M).alarms
+
+
+def test_a_program_that_always_starts_anew_is_quiet_from_the_first_window():
+    world = World()
+    for at in range(0, 2 * H, 2 * M):
+        world.event(at, "batch", reason="Started")
+    assert world.watch(0, 2 * H).alarms == {}

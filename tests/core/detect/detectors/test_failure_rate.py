@@ -200,3 +200,17 @@ def test_some_words_are_failures_only_as_a_result(word):
         world = World()
         world.runs("ci", 0, 5 * M, "." * 60 + "xxxx", "green", word, label)
         assert list(world.watch(4 * H, 5 * H + 20 * M).alarms) == alarms
+
+
+def test_an_error_log_that_was_busy_from_the_start_is_accepted_after_some_hours():
+    world = World()
+    world.traffic("cart", 0, 12 * H, 20, 1, bad={"level": "error"})
+    assert world.watch(0, 12 * H, every="30m").alarms["cart", "failures"][1] <= 7 * H
+
+
+def test_a_nightly_job_may_drift_into_the_next_hour():
+    world = World()
+    world.traffic("cart", 0, 3 * D + 4 * H, 2, 0)
+    for start in (2 * H + 45 * M, D + 2 * H + 45 * M, 2 * D + 2 * H + 45 * M, 3 * D + 3 * H + 5 * M):
+        world.runs("cart", start, 10, "x" * 40, bad="503")
+    assert world.watch(3 * D, 3 * D + 4 * H).alarms == {}

@@ -137,3 +137,48 @@ def test_one_slow_request_is_no_latency_regression():
 def test_a_large_running_total_keeps_its_small_steps():
     seen = measured("errors_total", lambda at: 1e12 + at // H + max(at - 26 * H, 0) // 10, 0, end=28 * H, every="10m")
     assert seen.alarms["db", "failures"][0] <= 26 * H + 20 * M
+
+
+def test_a_regression_shows_in_minutes_among_many_scattered_readings():
+    world = World()
+    slow = during(26 * H, 27 * H, 3, 1)
+    world.gauge("db", "latency_ms", 0, 27 * H, lambda at: slow(at) * world.random.lognormal(4, 0.9), every=5)
+    assert world.watch(25 * H, 27 * H, every="5m").alarms["db", "range"][0] == 26 * H + 5 * M
+
+
+def test_a_small_change_is_quiet_on_the_first_day_but_not_later():
+    assert measured("temperature", during(0, 10 * H, 40, 46), 0.1, 9 * H, 12 * H) == []
+    assert measured("temperature", during(0, 30 * H, 40, 46), 0.1, 29 * H, 32 * H).alarms
+
+
+def test_a_percentage_must_move_by_a_point():
+    assert measured("cpu_pct", during(0, 30 * H, 0.2, 0.9), 0.01, 29 * H, 32 * H) == []
+
+
+def test_a_signal_stands_between_hourly_readings():
+    seen = measured("queue_depth", during(0, 30 * H, 10, 900), 1, 29 * H, 33 * H, "10m", step=H)
+    assert seen.times("range") == list(range(30 * H + 10 * M, 33 * H + 1, 10 * M))
+
+
+def test_a_disk_that_grows_in_fits_stays_one_signal():
+    def level(at):
+        return climbing(80, 8, top=88)(at) + 2 * (at >= 31.75 * H) + 2 * (at >= 32.5 * H)
+
+    seen = measured("used_pct", level, 0, 30 * H, 33 * H, "10m", step=M)
+    assert seen.times("filling") == list(range(seen.alarms["db", "filling"][0], 33 * H + 1, 10 * M))
+
+
+def test_noise_near_the_limit_is_no_trend():
+    assert measured("memory_pct", 86, 2, D, D + 12 * H, "10m", step=M).times("filling") == []
+
+
+def test_a_cache_that_is_always_full_is_quiet():
+    assert measured("memory_pct", 99, 0.1, D, D + 3 * H) == []
+
+
+@pytest.mark.parametrize(("peak", "is_flagged"), [(86, False), (95, True)])
+def test_one_recovery_from_a_dangerous_level_is_not_yet_a_habit(peak, is_flagged):
+    def level(at):
+        return climbing(60, 10, 10 * H)(at) if at < (10 + (peak - 60) / 10) * H else climbing(60, 10, top=84)(at)
+
+    assert bool(measured("used_pct", level, 0.1, 30 * H, 33 * H, "10m").times("filling")) is is_flagged
