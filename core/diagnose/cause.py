@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
 
+from ..model.diagnosis import CauseFacts
 from ..model.event import Event
 from ..text.escaping import one_line
 from ..text.log_templates import gist
@@ -12,17 +12,9 @@ from .evidence import Evidence
 _PREAMBLE = re.compile(r".*?\b(?=\w+(?:Error|Exception): )|.*?\b(?i:failed|failure|crashed): (?=\S+ \S+ \S)")
 
 
-class CauseKind(StrEnum):
-    DEPENDENCY = auto()
-    CHANGE = auto()
-    ERROR = auto()
-    RESOURCE = auto()
-    UNKNOWN = auto()
-
-
 @dataclass(frozen=True, slots=True)
 class Cause:
-    kind: CauseKind
+    facts: CauseFacts
     headline: str
     """A few words, which follow the symptom in the headline."""
     text: str

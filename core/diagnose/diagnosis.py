@@ -12,13 +12,14 @@ from ..detect.detectors.failure_rate import FailureRate
 from ..detect.detectors.new_error import NewError
 from ..detect.detectors.threshold import THRESHOLD
 from ..detect.detectors.unreachable import Unreachable
+from ..model.diagnosis import CauseFacts, CauseKind, diagnosis_of
 from ..model.entity import Entity
 from ..model.event import Event
 from ..model.finding import Finding
 from ..model.signal import Signal
 from ..text.escaping import one_line
 from ..text.format import clock, counted, iso, number
-from .cause import Cause, CauseKind, quoted
+from .cause import Cause, quoted
 from .causes import find_cause
 from .evidence import Evidence
 
@@ -45,23 +46,28 @@ def diagnose(evidence: Evidence, handed: Finding | None) -> Finding:
 
     cause = find_cause(evidence) or _not_found(evidence)
     landmarks = [(what, event) for what, event in _landmarks(evidence) if event not in cause.events]
-    lines = [opening, cause.text if cause.kind is CauseKind.UNKNOWN else f"Likely cause: {cause.text}"]
+    lines = [opening, cause.text if cause.facts.kind is CauseKind.UNKNOWN else f"Likely cause: {cause.text}"]
     lines += [f"{what} at {clock(event.at)}: {quoted(event)}." for what, event in landmarks]
     cited = [*cause.events, *(event for _, event in landmarks)]
     if measured and (reading := evidence.latest_reading(measured)) and reading not in cited:
         value = number(reading.numbers[measured.measurement])
         lines.append(f"Latest reading at {clock(reading.at)}: {value} [{reading.id}].")
         cited.append(reading)
-    joint = " " if cause.kind is CauseKind.CHANGE else ": "
+    joint = " " if cause.facts.kind is CauseKind.CHANGE else ": "
     headline = one_line(f"{_name(entity)} {_symptom(evidence)}{cause.headline and joint}{cause.headline}", _HEADLINE)
-    is_also_full = measured and measured.kind == Capacity.kind and cause.kind is not CauseKind.RESOURCE
+    is_also_full = measured and measured.kind == Capacity.kind and cause.facts.kind is not CauseKind.RESOURCE
     next_step = cause.next_step + (" Then free the room that it took." if is_also_full else "")
-    return Finding(*entity, "\n".join(lines), None, headline, next_step, list(dict.fromkeys(e.id for e in cited)))
+    ids, diagnosis = (
+        list(dict.fromkeys(event.id for event in cited)),
+        diagnosis_of(entity, evidence.signals, cause.facts),
+    )
+    return Finding(*entity, "\n".join(lines), None, headline, next_step, ids, diagnosis)
 
 
 def as_recovered(finding: Finding, now: float) -> Finding:
     return replace(
         finding,
+        is_recovery=True,
         headline=f"{_name(finding.entity)} has recovered",
         summary=f"Over as of {clock(now)}: its latest events are as usual.\n{finding.summary}",
         next_step=f"Nothing now. If it returns: {finding.next_step}",
@@ -111,7 +117,7 @@ def _not_found(evidence: Evidence) -> Cause:
         lines.append(f"Unusual at the same time, with no link shown: {', '.join(named)}{more}.")
         step += " Also check what they share, such as a host or a database." * (len(others) > 1)
     step += f" Its events: {_read_command(entity, evidence.onset, evidence.now)}"
-    return Cause(CauseKind.UNKNOWN, "cause not found", "\n".join(lines), step)
+    return Cause(CauseFacts(CauseKind.UNKNOWN), "cause not found", "\n".join(lines), step)
 
 
 def _symptom(evidence: Evidence) -> str:

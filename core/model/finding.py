@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from .diagnosis import Diagnosis
 from .entity import Entity
 
 
@@ -15,6 +16,10 @@ class Finding:
     next_step: str = ""
     evidence: list[str] = field(default_factory=list[str])
     """Event ids."""
+    diagnosis: Diagnosis | None = None
+    """Without one, the finding gets its severity from its signals."""
+    is_recovery: bool = False
+    """The detectors have proof that the trouble is over. A model's word alone never sets this."""
 
     @property
     def entity(self) -> Entity:

@@ -61,6 +61,10 @@ class Signal:
     """The labels that pick its events out of the entity's, such as `mountpoint`."""
     template: str = ""
     """The log template that `text` quotes."""
+    grave: bool = False
+    """Most events fail, it crashes in a loop, or a limit is near. No model can keep such a signal from people."""
+    changed_at: float = 0.0
+    """When its newest error message first came. A later one than at its review means that its cause has changed."""
 
     @property
     def key(self) -> SignalKey:

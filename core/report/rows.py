@@ -1,13 +1,16 @@
 """Runs and incidents as the rows that commands, the MCP server and notifications give out."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from sqlmodel import Session, col, select
 
+from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
 from ..model.reasons import BROKEN, RunStatus
 from ..rules.project import Project
+from ..rules.records import load_diagnosis
 from ..store.tables.runs import FindingRecord, Incident, Run, read_session
 from ..text.format import iso
 from .incident_view import WITHOUT_CONVERSATION, IncidentView, Step, latest_incidents, steps_of
@@ -19,8 +22,19 @@ def _fields(stored: Run | FindingRecord, *names: str) -> Row:
     return {name: getattr(stored, name) for name in names}
 
 
+def diagnosis_row(diagnosis: Diagnosis) -> Row:
+    cause = diagnosis.cause and asdict(diagnosis.cause)
+    return {
+        "severity": diagnosis.severity,
+        "affected": list(diagnosis.affected),
+        "cause": cause,
+        "links": list(diagnosis.links),
+    }
+
+
 def finding_row(finding: FindingRecord) -> Row:
     said = _fields(finding, "verdict", "label", "key", "headline", "summary", "next_step")
+    said |= diagnosis_row(load_diagnosis(finding))
     return said | {"evidence": [event["id"] for event in finding.evidence], "incident_id": f"i{finding.incident_id}"}
 
 
@@ -90,6 +104,7 @@ def card_row(view: IncidentView) -> Row:
         "opened_at": iso(incident.opened_at),
         "closed_at": incident.closed_at and iso(incident.closed_at),
         **_fields(view.finding, "verdict", "headline", "summary", "next_step"),
+        **diagnosis_row(load_diagnosis(view.finding)),
         "findings": [
             {"run_id": step.run.name, "agent": finding.agent, "at": iso(finding.at), **finding_row(finding)}
             for step in view.steps

@@ -4,13 +4,17 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlmodel import Session
 
 from ...catalog.errors import UsageError
+from ..model.diagnosis import Diagnosis, diagnosis_of
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..model.signal import Chart, Signal
 from ..store.tables.runs import FindingRecord, Run
+
+_DIAGNOSIS = TypeAdapter(Diagnosis)
 
 
 def dump_signal(signal: Signal) -> dict[str, Any]:
@@ -29,7 +33,16 @@ def load_signals(stored: Iterable[dict[str, Any]]) -> list[Signal]:
 
 def load_finding(record: FindingRecord) -> Finding:
     cited = [event["id"] for event in record.evidence]
-    return Finding(record.label, record.key, record.summary, record.verdict, record.headline, record.next_step, cited)
+    return Finding(
+        record.label,
+        record.key,
+        record.summary,
+        record.verdict,
+        record.headline,
+        record.next_step,
+        cited,
+        load_diagnosis(record),
+    )
 
 
 def number_in(name: str, prefix: str) -> int | None:
@@ -44,3 +57,9 @@ def find_run(session: Session, name: str) -> Run:
     if run is None:
         raise UsageError(f"there is no run {name!r}; `prefect-triage runs` lists them")
     return run
+
+
+def load_diagnosis(record: FindingRecord) -> Diagnosis:
+    if record.diagnosis is None:
+        return diagnosis_of(record.entity, load_signals(record.signals))
+    return _DIAGNOSIS.validate_python(record.diagnosis)

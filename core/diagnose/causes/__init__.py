@@ -24,5 +24,6 @@ def find_cause(evidence: Evidence) -> Cause | None:
     if cause and cause.origin and (deeper := find_cause(cause.origin)):
         key, events = cause.origin.entity.key, cause.events + deeper.events
         headline, text = f"{key}: {deeper.headline}", f"{cause.text} In {key}: {deeper.text}"
-        return replace(cause, headline=headline, text=text, next_step=deeper.next_step, events=events)
+        facts = replace(deeper.facts, kind=cause.facts.kind)
+        return replace(cause, facts=facts, headline=headline, text=text, next_step=deeper.next_step, events=events)
     return cause

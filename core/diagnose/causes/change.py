@@ -1,9 +1,14 @@
 """Someone changed the entity just before its trouble began."""
 
+from dataclasses import replace
+
 from ....catalog.durations import MINUTE
+from ...model.diagnosis import CauseFacts, CauseKind
 from ...text.cause_words import kind_of_change, reports_change
+from ...text.escaping import one_line
 from ...text.format import clock, span
-from ..cause import Cause, CauseKind, quoted
+from ...text.log_templates import gist
+from ..cause import Cause, quoted
 from ..evidence import Evidence
 from .error_message import error_message
 
@@ -28,9 +33,10 @@ def recent_change(evidence: Evidence) -> Cause | None:
             continue
         kind = kind_of_change(log.source, event.text)
         next_step = f"Roll back that change to {evidence.entity.key}, or compare it with the one before."
+        facts = CauseFacts(CauseKind.CHANGE, changed=one_line(gist(event.text), 300))
         if error := error_message(evidence):
             headline, text = f"after {kind}: {error.headline}", f"{kind}, {when}. Since then {error.text}"
-            return Cause(CauseKind.CHANGE, headline, text, next_step, [event, *error.events])
+            return Cause(replace(facts, quote=error.facts.quote), headline, text, next_step, [event, *error.events])
         text = f"{kind}, {when}. Only the timing links them{how_often}"
-        return Cause(CauseKind.CHANGE, f"after {kind}", text, next_step, [event])
+        return Cause(facts, f"after {kind}", text, next_step, [event])
     return None

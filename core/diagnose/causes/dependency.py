@@ -4,11 +4,12 @@ from ....catalog.durations import HOUR, MINUTE
 from ...detect.shares import SEVERAL
 from ...evidence.read import Reading
 from ...evidence.suspects.ranking import Suspect
+from ...model.diagnosis import CauseFacts, CauseKind
 from ...model.event import Event
 from ...text.cause_words import dependency_named
 from ...text.format import clock
 from ...text.log_templates import gist
-from ..cause import Cause, CauseKind, quoted
+from ..cause import Cause, quoted
 from ..evidence import Evidence
 
 _MOST_HOPS = 3
@@ -49,4 +50,6 @@ def _blame(theirs: Evidence, link: str, events: list[Event]) -> Cause:
     else:
         latest = Reading(scope.events, scope.vocabulary, theirs.selection, theirs.start, theirs.now, 1)
         events = [*events, *(line.event for line in latest.lines())]
-    return Cause(CauseKind.DEPENDENCY, f"it depends on {key}", text, f"Look at {key} first.", events, theirs)
+    return Cause(
+        CauseFacts(CauseKind.DEPENDENCY), f"it depends on {key}", text, f"Look at {key} first.", events, theirs
+    )

@@ -1,8 +1,10 @@
 """One of the entity's own lines says why it fails."""
 
+from ...model.diagnosis import CauseFacts, CauseKind
+from ...text.escaping import one_line
 from ...text.format import clock
 from ...text.log_templates import gist
-from ..cause import Cause, CauseKind, quoted, substance
+from ..cause import Cause, quoted, substance
 from ..evidence import Evidence
 from ..known_errors import known_error
 
@@ -14,7 +16,8 @@ def error_message(evidence: Evidence) -> Cause | None:
     event, often = error.first, f"{error.count:,} times from" if error.count > 1 else "once, at"
     text = f"it reports {quoted(event, 300)}, {often} {clock(event.at)}"
     text += " and not in the events before." if error.is_new else "."
+    facts = CauseFacts(CauseKind.CODE, one_line(substance(event), 300))
     if known := known_error(gist(event.text), key):
-        return Cause(CauseKind.ERROR, known.meaning, f"{known.meaning}: {text}", known.next_step, [event])
+        return Cause(facts, known.meaning, f"{known.meaning}: {text}", known.next_step, [event])
     next_step = f"Fix this error in {key}. Its full text: prefect-triage read --contains {event.id}"
-    return Cause(CauseKind.ERROR, substance(event), text, next_step, [event])
+    return Cause(facts, substance(event), text, next_step, [event])

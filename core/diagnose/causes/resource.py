@@ -1,8 +1,9 @@
 """The entity is running out of something, such as disk, memory or processor time."""
 
 from ...detect.detectors.capacity import Capacity, place_of
+from ...model.diagnosis import CauseFacts, CauseKind
 from ...text.escaping import one_line
-from ..cause import Cause, CauseKind
+from ..cause import Cause
 from ..evidence import JUST_AFTER, Evidence
 
 _NEAR_LIMIT = 0.9
@@ -23,5 +24,5 @@ def exhausted_resource(evidence: Evidence) -> Cause | None:
         headline = f"{one_line(signal.subject, 60)} is near its limit"
         text, next_step = f"it is out of headroom: {signal.text}", f"Give {key} more of it, or shed load."
     if reading := evidence.latest_reading(signal):
-        return Cause(CauseKind.RESOURCE, headline, f"{text} [{reading.id}].", next_step, [reading])
-    return Cause(CauseKind.RESOURCE, headline, f"{text}.", next_step)
+        return Cause(CauseFacts(CauseKind.RESOURCE), headline, f"{text} [{reading.id}].", next_step, [reading])
+    return Cause(CauseFacts(CauseKind.RESOURCE), headline, f"{text}.", next_step)

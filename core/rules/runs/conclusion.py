@@ -1,13 +1,14 @@
 """Ends a run. Its conclusion, findings, pending handoffs and messages commit together or not at all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlmodel import Session, select
 
 from ...agents.assignment import Conclusion
 from ...detect.detectors.threshold import THRESHOLD
+from ...model.diagnosis import diagnosis_of
 from ...model.finding import Finding
 from ...model.reasons import NoteKind, Outcome, Reason, ReasonCode, RunStatus
 from ...store.tables.runs import FindingRecord, Presence, QueuedMessage, Run, TrackedSignal, write_session
@@ -17,6 +18,7 @@ from ..admission import admit
 from ..handoffs import handoff_run, holding_cooldown
 from ..incidents import mark_changed, open_or_join
 from ..project import Project
+from ..records import load_signals
 from ..signal_state import CLEARLY_WORSE, cool_down, forget_failures, leave_unreviewed, review, tracked_by_id
 from ..silences import in_force, record_hidden
 
@@ -151,6 +153,7 @@ class _Escalation:
             next_step=finding.next_step,
             evidence=evidence,
             signals=signals,
+            diagnosis=asdict(finding.diagnosis or diagnosis_of(finding.entity, load_signals(signals))),
         )
         session.add(record)
         session.flush()

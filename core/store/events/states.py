@@ -44,7 +44,7 @@ class SourceStates:
     def failed(self, source: str, now: float, error: str) -> None:
         with self._db.write(EVENTS_LOCK) as connection:
             since = source_row(connection, source).error_since
-            update_source(connection, source, error=_kept(error), error_since=now if since is None else since)
+            update_source(connection, source, error=storable(error), error_since=now if since is None else since)
 
     def rejections(self, source: str, limit: int) -> list[Rejection]:
         """Returns the newest `limit` rejected lines, oldest first."""
@@ -72,7 +72,13 @@ def update_source(connection: Connection, source: str, **changes: object) -> Non
 def keep_rejections(connection: Connection, state: Any, day: int, rejections: Sequence[Rejection]) -> None:
     """Stores and counts a source's rejected lines, and deletes the oldest ones. `state` is the source's row."""
     rows = [
-        {"source": state.source, "day": day, "line": each.line, "reason": _kept(each.reason), "text": _kept(each.text)}
+        {
+            "source": state.source,
+            "day": day,
+            "line": each.line,
+            "reason": storable(each.reason),
+            "text": _kept(each.text),
+        }
         for each in rejections[-KEPT_REJECTIONS:]
     ]
     insert(connection, "rejections", rows)
@@ -82,6 +88,6 @@ def keep_rejections(connection: Connection, state: Any, day: int, rejections: Se
     update_source(connection, state.source, rejected=state.rejected + len(rejections))
 
 
-def _kept(text: str) -> str:
+def storable(text: str) -> str:
     """Cuts the text, and replaces what a database refuses: half a surrogate pair, and in PostgreSQL a NUL."""
     return text[:KEPT_CHARACTERS].replace("\0", "\ufffd").encode(errors="replace").decode()

@@ -27,6 +27,7 @@ from ..sql import EVENTS_LOCK
 from . import upkeep, writer
 from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
 from .frame import Frame
+from .problems import Problems
 from .receipts import claim, delivery_digest, digests, recorded
 from .staging import delivery_of
 from .states import SourceStates, keep_rejections, source_row, update_source
@@ -43,6 +44,7 @@ class EventStore:
         self._wanted = wanted_by(catalog)
         self._caches = Caches()
         self.states = SourceStates(db)
+        self.problems = Problems(db)
 
     def append(
         self,

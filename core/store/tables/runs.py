@@ -151,6 +151,8 @@ class FindingRecord(EntityRow, table=True):
     evidence: list[dict[str, Any]] = column(JSON, default_factory=list)
     """`{id, at, source, text}` of each cited event, kept here because events expire."""
     signals: list[dict[str, Any]] = column(JSON, default_factory=list)
+    diagnosis: dict[str, Any] | None = column(JSON, default=None)
+    """The fields of a `Diagnosis`. Findings of release 0.1.0 have none."""
     on_timeline: bool = Field(default=False, index=True)
     """It has been written to the `findings` source."""
 

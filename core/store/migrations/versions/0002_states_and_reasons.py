@@ -34,6 +34,17 @@ def upgrade() -> None:
     op.drop_index("ix_incident_closed_at", "incident")
     op.create_index("ix_incident_state", "incident", ["state"])
 
+    op.add_column("finding", sa.Column("diagnosis", sa.JSON()))
+    op.create_table(
+        "problem",
+        sa.Column("key", sa.String(), primary_key=True),
+        sa.Column("source", sa.String()),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("fix", sa.Text(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("is_told", sa.Boolean(), nullable=False),
+    )
+
     op.drop_column("run", "started_at")
     op.add_column("run", sa.Column("reason_code", sa.String()))
     op.execute(f"UPDATE run SET reason_code = {REASON_CODE}, depth = depth - 1")  # depth counted runs, not handoffs
