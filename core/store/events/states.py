@@ -77,7 +77,7 @@ def keep_rejections(connection: Connection, state: Any, day: int, rejections: Se
             "day": day,
             "line": each.line,
             "reason": storable(each.reason),
-            "text": _kept(each.text),
+            "text": storable(each.text),
         }
         for each in rejections[-KEPT_REJECTIONS:]
     ]
