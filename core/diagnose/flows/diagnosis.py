@@ -1,0 +1,46 @@
+"""The entry point that `why`, ticks and the MCP server share."""
+
+from dataclasses import replace
+
+from ...model.diagnosis import Diagnosis, Severity
+from ...model.finding import Finding
+from ...sources.connectors.prefect_rest.reader import PrefectReader
+from ...text.escaping import one_line, plain
+from ...text.masking import mask
+from .checks import SERVER_CHECKS
+from .survey import WHOLE_SERVER, Survey, Target
+
+_LINE_CHARS, _TEXT_CHARS = 300, 2000
+
+
+def diagnose_flows(reader: PrefectReader, now: float, target: Target = WHOLE_SERVER) -> list[Finding]:
+    """Says what is wrong with the target, worst first. It only reads."""
+    survey = Survey(reader, now, target)
+    return sorted((_safe(finding) for check in SERVER_CHECKS for finding in check(survey)), key=_rank)
+
+
+def _rank(finding: Finding) -> tuple[int, int, str]:
+    diagnosis = finding.diagnosis or Diagnosis()
+    return list(Severity).index(diagnosis.severity), -len(diagnosis.affected), finding.key
+
+
+def _line(text: str, width: int = _LINE_CHARS) -> str:
+    return one_line(mask(text), width)
+
+
+def _safe(finding: Finding) -> Finding:
+    """Masks and bounds the words of a finding, since any of them may have come from the server."""
+    diagnosis = finding.diagnosis or Diagnosis()
+    cause = diagnosis.cause and replace(
+        diagnosis.cause,
+        quote=diagnosis.cause.quote and _line(diagnosis.cause.quote),
+        where=diagnosis.cause.where and _line(diagnosis.cause.where),
+        changed=diagnosis.cause.changed and _line(diagnosis.cause.changed),
+    )
+    return replace(
+        finding,
+        headline=_line(finding.headline),
+        summary=_line(finding.summary, _TEXT_CHARS),
+        next_step=_line(finding.next_step, _TEXT_CHARS),
+        diagnosis=replace(diagnosis, cause=cause, traceback=diagnosis.traceback and plain(mask(diagnosis.traceback))),
+    )

@@ -1,0 +1,50 @@
+"""What Prefect knows about one failed flow run, and what a rule concludes from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...model.diagnosis import CauseKind, Retry
+from ...model.entity import Entity
+from ...sources.connectors.prefect_rest.records import Deployment, FlowRun, Log, TaskRun
+
+
+@dataclass(frozen=True)
+class FailedRun:
+    run: FlowRun
+    name: str
+    """Such as `invoices/prod`."""
+    deployment: Deployment | None = None
+    tasks: tuple[TaskRun, ...] = ()
+    """The task runs that did not complete, oldest first."""
+    logs: tuple[Log, ...] = ()
+    """The last logs at every level, oldest first."""
+    history: tuple[FlowRun, ...] = ()
+    """The other ended runs of its deployment, newest first."""
+    server: str = ""
+    """The host and port of the Prefect server."""
+
+    @cached_property
+    def messages(self) -> tuple[str, ...]:
+        """The state's message, and then the logs from the last to the first."""
+        return (self.run.state.message, *(log.message for log in reversed(self.logs)))
+
+    def line_with(self, *phrases: str) -> str | None:
+        """The first line of `messages` that holds one of the phrases."""
+        lines = (line for message in self.messages for line in message.splitlines())
+        return next((line.strip() for line in lines if any(phrase in line for phrase in phrases)), None)
+
+
+@dataclass(frozen=True)
+class RunCause:
+    kind: CauseKind
+    what: str
+    """The end of the headline, after `invoices/prod fails: `."""
+    next_step: str
+    retry: Retry = Retry.UNKNOWN
+    quote: str | None = None
+    where: str | None = None
+    traceback: str | None = None
+    task: TaskRun | None = None
+    """The task run in which it went wrong."""
+    origin: Entity | None = None
+    """A host, repository or work pool. Runs that fail on the same origin, with the same kind, are one finding."""

@@ -1,0 +1,122 @@
+"""One look at a Prefect server. It remembers what it has read, so that checks can share it."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from ....catalog.compile import TAG
+from ...model.entity import Entity
+from ...sources.connectors.prefect_rest.reader import Filter, PrefectReader, any_of, in_state
+from ...sources.connectors.prefect_rest.records import RESULTS, Deployment, Flow, FlowRun
+from ...text.format import iso
+
+HISTORY_RUNS = 30
+_THREADS = 4
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+
+class Pipeline(NamedTuple):
+    """The runs that are compared with each other: those of a deployment, or those of a flow that have none."""
+
+    flow_id: str
+    deployment_id: str | None
+
+    @classmethod
+    def of(cls, run: FlowRun) -> "Pipeline":
+        return cls(run.flow_id, run.deployment_id)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a person asked about. With no field set, it is the whole server."""
+
+    run: FlowRun | None = None
+    deployment: Deployment | None = None
+    flow: Flow | None = None
+    """A flow's runs, with or without a deployment."""
+
+
+WHOLE_SERVER = Target()
+
+
+def side_by_side(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
+    """Keeps a few requests under way at once, so that a distant server costs little more than a near one."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(read, items))
+
+
+class Survey:
+    """`deployments` and `flow_runs` keep to the target, so one check serves the server, a deployment and a run."""
+
+    def __init__(self, reader: PrefectReader, now: float, target: Target = WHOLE_SERVER) -> None:
+        self.reader, self.now, self.target = reader, now, target
+        self._flow_names = {target.flow.id: target.flow.name} if target.flow else {}
+        self._deployments: dict[str, Deployment | None] = {}
+        self._histories: dict[tuple[Pipeline, float | None], list[FlowRun]] = {}
+
+    @cached_property
+    def deployments(self) -> list[Deployment]:
+        """The target's deployments, without prefect-triage's own. A single run has none."""
+        if self.target.run:
+            return []
+        if self.target.deployment:
+            found = [self.target.deployment]
+        else:
+            flows = {"id": any_of([self.target.flow.id])} if self.target.flow else None
+            listed = self.reader.filter(Deployment, "/deployments/filter", flows=flows, sort="CREATED_DESC")
+            found = [deployment for deployment in listed if TAG not in deployment.tags]
+        self._deployments |= {deployment.id: deployment for deployment in found}
+        return found
+
+    def flow_runs(self, which: Filter, most: int, sort: str = "EXPECTED_START_TIME_DESC") -> list[FlowRun]:
+        """The target's runs that match, without prefect-triage's own. `reader.flow_runs` looks beyond the target."""
+        target = self.target
+        deployments = {"id": any_of([target.deployment.id])} if target.deployment else None
+        flows = {"id": any_of([target.flow.id])} if target.flow else None
+        which = which | ({"id": any_of([target.run.id])} if target.run else {})
+        found = self.reader.filter(
+            FlowRun, "/flow_runs/filter", most, flow_runs=which, deployments=deployments, flows=flows, sort=sort
+        )
+        return [run for run in found if target.run or target.deployment or TAG not in run.tags]
+
+    def history(self, pipeline: Pipeline, before: float | None = None) -> list[FlowRun]:
+        """The last runs that completed, failed or crashed, newest first. `before` is on the time that they were due."""
+        if (pipeline, before) not in self._histories:
+            deployment = any_of([pipeline.deployment_id]) if pipeline.deployment_id else {"is_null_": True}
+            due = {"expected_start_time": {"before_": iso(before)}} if before else {}
+            runs = self.reader.filter(
+                FlowRun,
+                "/flow_runs/filter",
+                HISTORY_RUNS,
+                flow_runs=in_state(*RESULTS) | {"deployment_id": deployment} | due,
+                flows=None if pipeline.deployment_id else {"id": any_of([pipeline.flow_id])},
+                sort="EXPECTED_START_TIME_DESC",
+            )
+            self._histories[pipeline, before] = sorted(runs, key=lambda run: -run.ended_at)
+        return self._histories[pipeline, before]
+
+    def deployment(self, deployment_id: str | None) -> Deployment | None:
+        if deployment_id and deployment_id not in self._deployments:
+            self._deployments[deployment_id] = self.reader.one(Deployment, f"/deployments/{deployment_id}")
+        return self._deployments.get(deployment_id or "")
+
+    def learn_flow_names(self, flow_ids: Iterable[str]) -> None:
+        """Reads many names at once. Without this, `entity` makes one request for each flow."""
+        if wanted := sorted(set(flow_ids) - self._flow_names.keys()):
+            flows = self.reader.filter(Flow, "/flows/filter", len(wanted), flows={"id": any_of(wanted)})
+            self._flow_names |= {id: id for id in wanted} | {flow.id: flow.name for flow in flows}
+
+    def entity(self, of: FlowRun | Deployment) -> Entity:
+        """`deployment=flow/name` as Prefect spells it, or `deployment=flow` for a run with no deployment."""
+        self.learn_flow_names([of.flow_id])
+        deployment = of if isinstance(of, Deployment) else self.deployment(of.deployment_id)
+        flow = self._flow_names[of.flow_id]
+        return Entity("deployment", f"{flow}/{deployment.name}" if deployment else flow)
+
+    def link(self, to: FlowRun | Deployment) -> str:
+        page = "deployments/deployment" if isinstance(to, Deployment) else "runs/flow-run"
+        return f"{self.reader.ui}/{page}/{to.id}"
