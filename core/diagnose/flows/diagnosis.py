@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ...model.diagnosis import Diagnosis, Severity
 from ...model.finding import Finding
+from ...sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
 from ...sources.connectors.prefect_rest.reader import PrefectReader
 from ...text.escaping import one_line, plain
 from ...text.masking import mask
@@ -13,9 +14,11 @@ from .survey import WHOLE_SERVER, Survey, Target
 _LINE_CHARS, _TEXT_CHARS = 300, 2000
 
 
-def diagnose_flows(reader: PrefectReader, now: float, target: Target = WHOLE_SERVER) -> list[Finding]:
+def diagnose_flows(
+    reader: PrefectReader, now: float, target: Target = WHOLE_SERVER, expected: Expectations = DEFAULT_EXPECTATIONS
+) -> list[Finding]:
     """Says what is wrong with the target, worst first. It only reads."""
-    survey = Survey(reader, now, target)
+    survey = Survey(reader, now, target, expected)
     return sorted((_safe(finding) for check in SERVER_CHECKS for finding in check(survey)), key=_rank)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from ....catalog.compile import TAG
 from ...model.entity import Entity
+from ...sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
 from ...sources.connectors.prefect_rest.reader import Filter, PrefectReader, any_of, in_state
 from ...sources.connectors.prefect_rest.records import RESULTS, Deployment, Flow, FlowRun
 from ...text.format import iso
@@ -52,8 +53,14 @@ def side_by_side(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> li
 class Survey:
     """`deployments` and `flow_runs` keep to the target, so one check serves the server, a deployment and a run."""
 
-    def __init__(self, reader: PrefectReader, now: float, target: Target = WHOLE_SERVER) -> None:
-        self.reader, self.now, self.target = reader, now, target
+    def __init__(
+        self,
+        reader: PrefectReader,
+        now: float,
+        target: Target = WHOLE_SERVER,
+        expected: Expectations = DEFAULT_EXPECTATIONS,
+    ) -> None:
+        self.reader, self.now, self.target, self.expected = reader, now, target, expected
         self._flow_names = {target.flow.id: target.flow.name} if target.flow else {}
         self._deployments: dict[str, Deployment | None] = {}
         self._histories: dict[tuple[Pipeline, float | None], list[FlowRun]] = {}
@@ -68,7 +75,7 @@ class Survey:
         else:
             flows = {"id": any_of([self.target.flow.id])} if self.target.flow else None
             listed = self.reader.filter(Deployment, "/deployments/filter", flows=flows, sort="CREATED_DESC")
-            found = [deployment for deployment in listed if TAG not in deployment.tags]
+            found = [each for each in listed if TAG not in each.tags and set(self.expected.tags) <= set(each.tags)]
         self._deployments |= {deployment.id: deployment for deployment in found}
         return found
 
@@ -78,6 +85,8 @@ class Survey:
         deployments = {"id": any_of([target.deployment.id])} if target.deployment else None
         flows = {"id": any_of([target.flow.id])} if target.flow else None
         which = which | ({"id": any_of([target.run.id])} if target.run else {})
+        if self.expected.tags:
+            which["tags"] = which.get("tags", {}) | {"all_": list(self.expected.tags)}
         found = self.reader.filter(
             FlowRun, "/flow_runs/filter", most, flow_runs=which, deployments=deployments, flows=flows, sort=sort
         )

@@ -120,9 +120,13 @@ class PrefectReader:
 
     def last_events(self, name: str, resource_id: str, since: float, until: float, most: int = 50) -> list[Event]:
         """Gives at most 50 events of one resource, newest first."""
+        return self.events([name], [resource_id], since, until, most)
+
+    def events(self, names: list[str], resources: list[str], since: float, until: float, most: int = 50) -> list[Event]:
+        """Gives at most 50 events with any of the names and resource ids, newest first."""
         which = {
-            "event": {"name": [name]},
-            "resource": {"id": [resource_id]},
+            "event": {"name": names},
+            "resource": {"id": resources},
             "occurred": {"since": iso(since), "until": iso(until)},
             "order": "DESC",
         }

@@ -135,6 +135,48 @@ class Schedule(ApiRecord):
     """Holds `cron`, `interval` or `rrule`, with that kind's own fields."""
 
 
+class ConcurrencyLimit(ApiRecord):
+    """A global limit. Prefect keeps those of tags and deployments as `tag:NAME` and `deployment:ID`."""
+
+    id: str
+    name: str
+    active: bool = True
+    limit: int = 0
+    active_slots: int = 0
+    slot_decay_per_second: float = 0
+
+    @property
+    def is_full(self) -> bool:
+        """A rate limit, whose slots free themselves, never counts as full."""
+        return self.active and self.active_slots >= self.limit and not self.slot_decay_per_second
+
+
+class WorkPool(ApiRecord):
+    id: str
+    name: str
+    type: str = ""
+    is_paused: bool = False
+    concurrency_limit: int | None = None
+
+
+class WorkQueue(ApiRecord):
+    id: str
+    name: str
+    is_paused: bool = False
+    concurrency_limit: int | None = None
+    last_polled: Time | None = None
+
+
+class Worker(ApiRecord):
+    name: str
+    status: str = "OFFLINE"
+    last_heartbeat_time: Time = 0
+
+    @property
+    def is_online(self) -> bool:
+        return self.status == "ONLINE"
+
+
 class Deployment(ApiRecord):
     id: str
     name: str
@@ -149,7 +191,8 @@ class Deployment(ApiRecord):
     pull_steps: list[dict[str, Any]] = []
     work_pool_name: str | None = None
     work_queue_name: str | None = None
-    global_concurrency_limit: dict[str, Any] | None = None
+    last_polled: Time | None = None
+    global_concurrency_limit: ConcurrencyLimit | None = None
 
 
 class Artifact(ApiRecord):
@@ -166,6 +209,8 @@ class Event(ApiRecord):
     occurred: Time
     resource: dict[str, str] = {}
     payload: dict[str, Any] = {}
+    related: list[dict[str, str]] = []
+    follows: str | None = None
 
 
 class Automation(ApiRecord):
