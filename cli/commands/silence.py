@@ -1,17 +1,20 @@
 """`silence`: mute an entity, list the silences, or lift one."""
 
+import math
 import time
 from typing import Annotated
 
 from cyclopts import Parameter
 from sqlmodel import col, select
 
-from ...catalog.errors import UsageError
+from ...catalog.errors import UsageError, nearest, unknown
+from ...catalog.sources import WHOLE_SOURCE
 from ...core.model.entity import Entity
 from ...core.report.rows import Row
 from ...core.rules.project import Project
 from ...core.rules.records import number_in
-from ...core.rules.silences import in_force
+from ...core.rules.silences import Coverage, entity_labels, in_force
+from ...core.store.query.selection import Selection
 from ...core.store.tables.runs import Silence, read_session, write_session
 from ...core.text.escaping import one_line
 from ...core.text.format import clock, counted, iso
@@ -21,6 +24,7 @@ from ..output import emit, paragraph, say, warn
 from .findings import parse_entity
 
 ENDED_SHOWN = 10
+COVERED_SHOWN = 20
 
 
 def silence(
@@ -32,7 +36,10 @@ def silence(
     lift: Annotated[bool, Parameter(help="End the silence of this entity, or with this id.")] = False,
     common: Common = COMMON,
 ) -> None:
-    """Mute an entity for a time. Its signals wake no agent and page no one, and are still recorded."""
+    """Mute an entity for a time. Its signals wake no agent and page no one, and are still recorded.
+
+    Any other label, such as flow=hourly, mutes the entities whose events carry it.
+    """
     if entity is None and (lift or duration or reason):
         raise UsageError("name the entity, as in `prefect-triage silence service=checkout --for 2h`")
     if lift and duration:
@@ -45,7 +52,15 @@ def silence(
     else:
         silences = [_mute(project, parse_entity(entity), now + parse_span(duration or "1h", "--for"), reason, now)]
     for each in silences:
-        emit(silence_row(each)) if common.json else print_silence(each)
+        covered = Coverage(project, each.entity, each.created_at, now).others() if each.until > now else []
+        names = [str(entity) for entity in covered]
+        if common.json:
+            emit(silence_row(each) | {"covers": names})
+            continue
+        print_silence(each)
+        if names:
+            more = f", and {len(names) - COVERED_SHOWN:,} more" if len(names) > COVERED_SHOWN else ""
+            paragraph(f"It covers {', '.join(one_line(name, 100) for name in names[:COVERED_SHOWN])}{more}.", " " * 5)
     if not silences and not common.json:
         say("Nothing is silenced.")
 
@@ -53,26 +68,51 @@ def silence(
 def _listed(project: Project, now: float) -> list[Silence]:
     with read_session(project.db) as session:
         ended = select(Silence).where(Silence.until <= now).order_by(col(Silence.until).desc()).limit(ENDED_SHOWN)
-        return [*in_force(session, now).values(), *session.exec(ended)]
+        return [*in_force(session, project, now).values(), *session.exec(ended)]
 
 
 def _mute(project: Project, entity: Entity, until: float, reason: str, now: float) -> Silence:
     """A second silence of an entity replaces the end of the first."""
     if until >= LATEST_TIME:
         raise UsageError("--for is too long")
-    if not project.events.has_value(*entity):
-        warn(f"No event carries {entity} yet. If that is a slip, add --lift in place of --for.")
+    _check_name(project, entity, now)
     with write_session(project.db) as session:
         new = Silence(label=entity.label, key=entity.key, reason="", created_at=now, until=until)
-        muted = in_force(session, now).get(entity, new)
+        muted = in_force(session, project, now).named.get(entity, new)
         muted.until, muted.reason = until, one_line(mask(reason), 500) or muted.reason
         session.add(muted)
     return muted
 
 
+def _check_name(project: Project, named: Entity, now: float) -> None:
+    """Refuses a silence that can cover nothing. An entity that has sent nothing yet can be silenced, with a warning."""
+    catalog, (label, key) = project.catalog, named
+    sources, naming = tuple(source.name for source in catalog.sources), entity_labels(catalog)
+    declared = {each.name for source in catalog.sources for each in source.labels if each.type != "number"}
+    if label not in (labels := {*naming, *declared, *project.events.label_names(sources)}):
+        raise UsageError(unknown("label", label, labels))
+    if label == WHOLE_SOURCE and key in sources:
+        return
+    if project.events.has_value(label, key) if label in naming else Coverage(project, named, now, now).others():
+        return
+    if label == WHOLE_SOURCE:
+        raise UsageError(unknown("source", key, sources))
+    values = {value.lower(): value for value in project.events.counts(Selection(sources), label, -math.inf, math.inf)}
+    meant = values.get(nearest(key, values) or "", key)
+    hint = f" Did you mean {one_line(f'{label}={meant}')}?" if meant != key else ""
+    if label in naming:
+        warn(f"No event carries {named} yet.{hint} If that is a slip, add --lift in place of --for.")
+        return
+    ways = " or ".join(f"{name}=NAME" for name in sorted(naming - {WHOLE_SOURCE}) or naming)
+    raise UsageError(
+        f"no entity's latest events carry {named}, so this would silence nothing.{hint} "
+        f"To silence an entity that has sent nothing yet, name it as {ways}."
+    )
+
+
 def _lift(project: Project, name: str, now: float) -> Silence:
     with write_session(project.db) as session:
-        for entity, muted in in_force(session, now).items():
+        for entity, muted in in_force(session, project, now).items():
             if name.strip() == str(entity) or number_in(name, "s") == muted.id:
                 muted.until = now
                 return muted

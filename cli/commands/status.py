@@ -45,7 +45,7 @@ def _report(project: Project, now: float) -> Row:
         agents = agent_health(session, server.project, now)
         waiting = unreviewed(session, project)
         open_incidents = count_incidents(session, IS_OPEN)
-        silenced = [str(entity) for entity in in_force(session, now)]
+        silenced = [str(entity) for entity in in_force(session, project, now)]
         said = {problem.kind for problem in server.problems}
         problems = [
             *server.problems,

@@ -32,7 +32,7 @@ def overview(project: Project, links: Links, now: float) -> str:
                 "## What the agents found",
                 *_incidents(session, links),
                 *_unreviewed(session, project),
-                *_silences(session, now),
+                *_silences(session, project, now),
                 "### Agents",
                 table(("Agent", "Runs in 24h", "Spend", "State"), agents),
                 "### Sources",
@@ -79,8 +79,8 @@ def _unreviewed(session: Session, project: Project) -> Iterator[str]:
             yield f"These are the worst of {len(waiting):,}. `prefect-triage status --json` lists them all."
 
 
-def _silences(session: Session, now: float) -> Iterator[str]:
-    if silences := in_force(session, now):
+def _silences(session: Session, project: Project, now: float) -> Iterator[str]:
+    if silences := in_force(session, project, now):
         yield "### Silenced"
         rows = [(markdown(str(entity)), clock(each.until), markdown(each.reason)) for entity, each in silences.items()]
         yield table(("Entity", "Until", "Reason"), rows)

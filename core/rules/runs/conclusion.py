@@ -91,7 +91,7 @@ class _Escalation:
         verdict = (finding.verdict or "").lower()
         agent = self._project.catalog.agent(run.agent)
         handoffs = [handoff for handoff in agent.handoffs if handoff.verdict.lower() == verdict]
-        if silence := in_force(session, self._now).get(finding.entity):
+        if silence := in_force(session, self._project, self._now).get(finding.entity):
             record_hidden(silence, run.at, record.headline)
             for handoff in handoffs:
                 run.add_note(f"handoff to {handoff.agent} skipped: silenced", NoteKind.SILENCED)

@@ -179,7 +179,7 @@ def test_they_never_import_prefect(cli):
     failing(saved(chain())).tick(70)
     program = (
         "import sys; from prefect_triage.cli.main import run\n"
-        "assert not any(run(c.split()) for c in ('findings', 'runs', 'show i1', 'silence a=b'))\n"
+        "assert not any(run(c.split()) for c in ('findings', 'runs', 'show i1', 'silence service=b'))\n"
         "assert not {'prefect', 'pydantic_ai', 'httpx'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

@@ -1,0 +1,93 @@
+"""A silence mutes the entities whose events carry its label's value."""
+
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from prefect_triage.core.model.entity import Entity
+from prefect_triage.core.rules.silences import in_force
+from prefect_triage.core.store.tables.runs import QueuedMessage, Silence, read_session, write_session
+from support.stores import T0
+from support.timelines import Timeline, chain, minute
+
+DAY = 24 * 60
+
+
+def send(shop, start, end, service, status="200", **labels):
+    shop.post([{"at": at / 6, "service": service, "status": status, **labels} for at in range(6 * start, 6 * end)])
+
+
+def mute(shop, label, key, at=0):
+    with write_session(shop.project.db) as session:
+        session.add(Silence(label=label, key=key, reason="", created_at=minute(at), until=minute(at + 600)))
+
+
+def covered(shop, at, *names):
+    with read_session(shop.project.db) as session:
+        silences = in_force(session, shop.project, minute(at))
+        return [name for name in names if Entity(*name.split("=")) in silences]
+
+
+def test_a_label_that_is_not_the_entitys_mutes_those_that_carry_it_even_if_they_come_later():
+    shop = Timeline(chain(), watch_from=120)
+    mute(shop, "flow", "hourly")
+    for service, flow in (("report", "hourly"), ("backup", "nightly")):
+        send(shop, 0, 120, service, flow=flow)
+        send(shop, 120, 130, service, "500", flow=flow)
+    assert {finding["key"] for run in shop.tick(130) for finding in run["findings"]} == {"backup"}
+    with read_session(shop.project.db) as session:
+        assert len(session.get_one(Silence, 1).hidden) == 1 and session.get(QueuedMessage, 2) is None
+
+
+def test_old_events_count_only_for_an_entity_that_has_sent_none_since():
+    shop = Timeline(chain())
+    send(shop, 0, 1, "weekly", version="1")
+    send(shop, 0, 1, "upgraded", version="1")
+    send(shop, 5 * DAY, 5 * DAY + 1, "upgraded", version="2")
+    mute(shop, "version", "1", 5 * DAY)
+    assert covered(shop, 5 * DAY + 2, "service=weekly", "service=upgraded", "source=web") == ["service=weekly"]
+
+
+def test_silencing_an_entity_covers_another_only_if_all_its_events_are_that_entitys():
+    shop = Timeline(chain())
+    send(shop, 0, 1, "cart", region="eu")
+    send(shop, 0, 1, "cart", region="us")
+    send(shop, 0, 1, "search", region="eu")
+    mute(shop, "service", "cart")
+    names = "service=cart", "service=search", "region=eu", "region=us", "source=web"
+    assert covered(shop, 2, *names) == ["service=cart", "region=us"]
+    mute(shop, "source", "web")
+    assert covered(shop, 2, *names) == list(names)
+
+
+def test_a_value_that_rollups_have_folded_away_still_counts():
+    shop = Timeline(chain())
+    shop.post([{"at": 0, "service": "cart", "user": f"user-{number}"} for number in range(4000)])
+    shop.project.events.maintain(T0)
+    mute(shop, "user", "user-7")
+    assert covered(shop, 2, "service=cart", "service=search") == ["service=cart"]
+
+
+@pytest.fixture
+def running(cli):
+    Path("catalog.yaml").write_text(yaml.safe_dump(chain()))
+    shop, now = Timeline(chain()), int(time.time() - T0) // 60
+    for service, flow in (("report", "hourly"), ("sync", "hourly"), ("backup", "nightly")):
+        send(shop, now - 5, now - 4, service, flow=flow)
+
+
+def test_the_command_says_which_entities_it_covers(cli, running):
+    assert "It covers service=report, service=sync." in cli("silence", "flow=hourly").out
+    assert cli("silence", "service=report", "--for", "2h", "--json").rows[0]["id"] == "s2"
+    assert [row["covers"] for row in cli("silence", "--json").rows] == [["service=report", "service=sync"], []]
+
+
+def test_the_command_refuses_what_can_cover_nothing(cli, running):
+    for name, hint in (("flow=hourli", "flow=hourly?"), ("flwo=hourly", "'flow'?"), ("source=wbe", "'web'?")):
+        refused = cli("silence", name)
+        assert refused.code == 2 and hint in refused.err
+    assert cli("silence", "--json").rows == []
+    early = cli("silence", "service=reports")
+    assert early.code == 0 and "Did you mean service=report?" in early.err
