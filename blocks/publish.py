@@ -2,7 +2,7 @@
 
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import yaml
 from prefect.client.orchestration import get_client
 
 from ..catalog.compile import ACTIVE_SLUG, PAUSED_SLUG, fingerprint, schedule_of, trigger_deployment
-from ..catalog.errors import TriageError, UsageError
+from ..catalog.errors import CatalogError, TriageError, UsageError
 from ..catalog.load import load_catalog, parse_catalog
 from ..catalog.references import resolver
 from ..catalog.schema import Catalog
@@ -41,7 +41,7 @@ def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
     """Saves the catalog's block and starts watching, so that a tick evaluates every window from now on."""
     refuse_literal_secrets(catalog, path)
     before = find_published(catalog.name)
-    project = open_project(catalog, resolver(read_block))
+    project = open_project(catalog, resolver(read_block), take_over=take_over)
     with closing(project.db), api_errors():
         block = TriageCatalog(
             content=published_text(catalog),
@@ -56,7 +56,7 @@ def publish(catalog: Catalog, path: Path, *, take_over: bool = False) -> None:
                 f"{before.host}. Change `name:` in {path}; or, if it is this project, run `prefect-triage deploy "
                 "--take-over`"
             )
-        start_watching(project, time.time())
+        start_watching(project, time.time(), before and _readable(before))
         if before is None or before.model_dump() != block.model_dump():
             block.save(block_name(catalog.name), overwrite=True)
         _drop_outdated_schedules(catalog)
@@ -71,9 +71,19 @@ def open_published(project: str) -> Project:
     """Opens a project from its published catalog, with the very database that it was deployed with."""
     if not (published := find_published(project)):
         raise UsageError(f"project {project!r} is not on this Prefect server; run `prefect-triage deploy`")
-    catalog = parse_catalog(published.content, Path(published.path), CONFIGS, checked=True)
+    catalog = _catalog_in(published)
     url = database_url(published.sqlite_file, catalog.folder) if published.sqlite_file else None
     return open_project(catalog, resolver(read_block), url=url, expected_id=published.store_id)
+
+
+def _catalog_in(published: TriageCatalog) -> Catalog:
+    return parse_catalog(published.content, Path(published.path), CONFIGS, checked=True)
+
+
+def _readable(published: TriageCatalog) -> Catalog | None:
+    """The last catalog may use a connector that is no longer installed, and that must not stop a new deploy."""
+    with suppress(CatalogError):
+        return _catalog_in(published)
 
 
 def published_text(catalog: Catalog) -> str:

@@ -11,7 +11,7 @@ from .agents import Agent, McpServer, Provider
 from .consistency import Entries, inconsistencies
 from .document import MOST_BYTES, Document, Location, read_document
 from .errors import CatalogError, UsageError, nearest, unknown
-from .schema import Catalog
+from .schema import Catalog, Origin
 from .sources import Source, SourceConfig
 from .triggers import Trigger
 from .validation import describe, validate
@@ -66,7 +66,7 @@ def parse_catalog(content: bytes | str, path: Path, connectors: Connectors, *, c
         document.report(location, f"{describe(location, data)}{message}")
     if document.mistakes:
         raise CatalogError(document.mistakes)
-    return catalog
+    return catalog if checked else catalog.loaded_from(Origin(path.resolve(), "name" in own))
 
 
 def default_name(path: Path) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from .agents import BUILTIN, Agent, McpServer, Notify, Provider
 from .durations import DAY
@@ -22,6 +22,14 @@ def _find(kind: str, name: str, entries: Sequence[N]) -> N:
         if entry.name == name:
             return entry
     raise UsageError(unknown(kind, name, (entry.name for entry in entries)))
+
+
+class Origin(NamedTuple):
+    """The file that a catalog was loaded from."""
+
+    file: Path
+    writes_name: bool
+    """The file has a `name`, rather than leaving it to the default."""
 
 
 class Retention(Section):
@@ -65,6 +73,16 @@ class Catalog(Section):
     """Further tools for agents."""
     folder: Path = Field(default=Path(), exclude=True)
     """Set by the loader: relative paths in the catalog start here."""
+    _origin: Origin | None = PrivateAttr(default=None)
+
+    @property
+    def origin(self) -> Origin | None:
+        """It is None for a catalog that no file on this machine gave, such as the published one that a worker reads."""
+        return self._origin
+
+    def loaded_from(self, origin: Origin) -> Self:
+        self._origin = origin
+        return self
 
     def source(self, name: str) -> Source:
         return _find("source", name, self.sources)

@@ -6,10 +6,11 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.states import Completed
+from prefect.states import Completed, Failed
 
 from ..catalog.compile import TRIAGE_FLOW
 from ..core.model.reasons import RunStatus
+from ..core.rules.watermarks import why_too_early
 from ..tasks.agent import run_agents
 from ..tasks.context import working_on
 from ..tasks.publish.announce import announce
@@ -28,7 +29,7 @@ def triage(
     Args:
         project: The catalog's name.
         trigger: The trigger's name.
-        at: For a manual tick, the end of the window to judge. Default: now.
+        at: For a manual tick, the end of the window to judge, in UTC unless it has an offset. Default: now.
         run: Instead of a tick, carry out this stored run. Reruns and recovery set it.
         attempt: Which attempt at `run` this is.
     """
@@ -36,6 +37,9 @@ def triage(
         return carry_out(project, run, attempt)
     with working_on(project) as opened:
         until = at and at.replace(tzinfo=at.tzinfo or UTC).timestamp()
+        if refusal := why_too_early(opened.catalog.trigger(trigger), until or 0, time.time()):
+            return Failed(message=f"`at` {refusal}")
+        opened.events.make_room(time.time())
         judged = run_tick(opened, opened.catalog.trigger(trigger), until)
         lost = recover(opened)
         ended = [run for run in judged.runs if run.status is not RunStatus.PENDING]

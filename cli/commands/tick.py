@@ -15,6 +15,7 @@ from ...core.report.health import DEPLOY
 from ...core.report.rows import rows_of
 from ...core.rules.project import Project
 from ...core.rules.runs import rerun as reruns
+from ...core.rules.watermarks import why_too_early
 from ...core.store.tables.runs import Run, read_session
 from ...core.text.format import iso
 from ..options import COMMON, Common, parse_time
@@ -38,9 +39,8 @@ def tick(
 ) -> int:
     """Run a trigger now. The watermark does not move, so its schedule still judges every window."""
     project, until = common.open(), None if at is None else parse_time(at)
-    step = project.catalog.trigger(trigger).step
-    if until and until > time.time() + step:
-        raise UsageError(f"--at {at} is in the future, where every entity would look silent")
+    if refusal := why_too_early(project.catalog.trigger(trigger), until or 0, time.time()):
+        raise UsageError(f"--at {refusal}")
     connect()
     return _follow(project, start_tick(project, trigger, until), wait, common.json)
 

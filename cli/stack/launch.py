@@ -112,11 +112,15 @@ def _start_ingest(supervisor: Supervisor, path: Path, host: str, asked: int | No
     supervisor.start(Child("ingest", ["prefect_triage.cli", "serve", *options]))
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = str(httpx.URL(scheme="http", host=reachable, port=port))
-    supervisor.wait_until(lambda: _answers(f"{address}/health"), "the ingest endpoint", START_SECONDS)
+    # On a full disk it answers 503, and the worker must still run, since its ticks free room.
+    supervisor.wait_until(lambda: _answers(f"{address}/health", 503), "the ingest endpoint", START_SECONDS)
     return address
 
 
-def _answers(url: str) -> bool:
+def _answers(url: str, *also: int) -> bool:
     with suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False, verify=False).is_success  # plain HTTP needs no certificates
+        return httpx.get(url, trust_env=False, verify=False).status_code in (
+            200,
+            *also,
+        )  # plain HTTP has no certificate
     return False

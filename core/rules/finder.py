@@ -56,6 +56,7 @@ class SignalFinder:
             ongoing = engine.signals(start, end, [signal for signal in ongoing if signal.since < end], visibility)
             has_ended = end <= now + MINUTE  # a manual tick may look at a window that is not over yet
             found += [(end, signal) for signal in ongoing if has_ended or symptom_of(signal) is not Symptom.ABSENCE]
+        self.project.events.report_folding(now)
         latest = {identity(signal): signal for signal in (*known.values(), *(signal for _, signal in found))}
         gone = [latest[each] for each in latest.keys() - set(map(identity, ongoing)) if latest[each].kind != THRESHOLD]
         return Found(

@@ -86,7 +86,9 @@ class Coverage:
         label, key = self._named
         if label != WHOLE_SOURCE:
             wanted = {(label, key), (label, CROWDED)}
-            grid = self._project.events.grid(selection, [start, end], ["label"], lambda _, *facet: facet in wanted)
+            grid = self._project.events.grid(
+                selection, [start, end], ["label"], lambda _, name, value: (name, value) in wanted
+            )
             if all(series.value == key and series.entity.label == selection.key_field for series in grid.series):
                 return _by_entity([series.entity for series in grid.series], grid.count[:, 0].tolist())
         return self._counted(narrowed_to(selection, self._named), start, end)

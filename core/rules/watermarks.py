@@ -9,7 +9,9 @@ from ...catalog.durations import HOUR, MINUTE
 from ...catalog.schema import Catalog
 from ...catalog.triggers import Schedule, Trigger
 from ..store.tables.runs import TrackedSignal, Watermark, read_session, write_session
+from ..text.format import iso
 from .project import Project
+from .renames import follow_renames
 
 LATEST_ARRIVAL = HOUR
 
@@ -35,11 +37,25 @@ def boundary(trigger: Trigger, at: float) -> float:
     return at // trigger.step * trigger.step
 
 
-def start_watching(project: Project, now: float) -> None:
-    """Called on deploy. New and unpaused triggers start from now; the others keep their backlog."""
+def why_too_early(trigger: Trigger, at: float, now: float) -> str | None:
+    """A manual tick may look at the window that is under way, but at none that has yet to begin."""
+    if at <= max(boundary(trigger, now) + trigger.step, now + MINUTE):
+        return None
+    return (
+        f"{iso(at)} is in the future (it is now {iso(int(now))}), so nothing was judged; give an earlier time, or none"
+    )
+
+
+def start_watching(project: Project, now: float, before: Catalog | None = None) -> None:
+    """Called on deploy. New and unpaused triggers start from now; the others keep their backlog, even if renamed.
+
+    `before` is the catalog that was deployed until now.
+    """
     catalog, mark = project.catalog, project.events.mark()
     active = {trigger.name: trigger for trigger in catalog.triggers if catalog.agents_on(trigger)}
     with write_session(project.db) as session:
+        if before:
+            follow_renames(session, before, catalog)
         for watermark in session.exec(select(Watermark)).all():
             if watermark.trigger not in active:
                 watermark.paused = True

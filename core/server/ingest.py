@@ -27,14 +27,16 @@ from ..sources.connectors.otlp_protobuf import encode_error, encode_reply, json_
 from ..sources.files.lines import GZIP_ERRORS, GZIP_MAGIC
 from ..sources.intake import Receipt, load_body
 from ..sources.limits import BODY_BYTES, BODY_LINES, MB
+from ..store.disk import NoRoomError
 from ..text.masking import mask
 from .ingest_token import ingest_token
+from .storage import RETRY_S, Storage
 
 _REJECTED_KEYS = {"logs": "rejectedLogRecords", "metrics": "rejectedDataPoints", "traces": "rejectedSpans"}
 _PROTOBUF = "application/x-protobuf"
 UPLOAD_S = 60
 _TOO_LARGE = f"the body is over the limit of {BODY_BYTES // MB} MB; send it in parts"
-_STATUSES = ((LimitError, 413), (InputError, 400), (StoreError, 503))
+_STATUSES = ((LimitError, 413), (InputError, 400), (StoreError, 503), (NoRoomError, 503))
 _UNAUTHORIZED = 401, "send `Authorization: Bearer` with the ingest token, or the source's signature"
 
 
@@ -80,7 +82,7 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
 
 class _Endpoint:
     def __init__(self, project: Project) -> None:
-        self._project, self._token = project, ingest_token(project.settings).encode()
+        self._storage, self._token = Storage(project), ingest_token(project.settings).encode()
         self._sources = {source.name: source for source in project.catalog.sources}
         # Memory stays bounded however many clients post, and a small post never waits behind the large ones.
         self._large_uploads, self._unproven_uploads = asyncio.Semaphore(2), asyncio.Semaphore(1)
@@ -112,6 +114,10 @@ class _Endpoint:
         if _is_protobuf(request):
             return Response(encode_reply(signal, reply), media_type=_PROTOBUF)
         return JSONResponse(reply)
+
+    def health(self, _: Request) -> Response:
+        fault = self._storage.fault()
+        return JSONResponse({"status": "failing", "error": fault}, 503) if fault else JSONResponse({"status": "ok"})
 
     def _has_token(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -150,7 +156,7 @@ class _Endpoint:
                 if len(content) > BODY_LINES and max(content.count(b"\n"), content.count(b"\r")) > BODY_LINES:
                     raise LimitError(f"the body has more than the limit of {BODY_LINES:,} lines; send it in parts")
                 key, is_csv = config.delivery_key(headers, body), "text/csv" in headers.get("content-type", "")
-                return load_body(source, content, self._project.events, now=time.time(), key=key, is_csv=is_csv)
+                return self._storage.write(partial(load_body, source, content, now=time.time(), key=key, is_csv=is_csv))
 
             may_be_large = len(body) > MB or "content-encoding" in headers or body.startswith(GZIP_MAGIC)
             return await asyncio.wrap_future((self._large_work if may_be_large else self._small_work).submit(store))
@@ -169,7 +175,7 @@ async def _failure(request: Request, error: Exception) -> Response:
         response = Response(encode_error(message), status, media_type=_PROTOBUF)
     else:
         response = JSONResponse({"error": message}, status)
-    response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {}))
+    response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_S)}}.get(status, {}))
     return response
 
 
@@ -179,7 +185,7 @@ def create_app(project: Project) -> FastAPI:
     for kind in (TriageError, HTTPException):
         app.add_exception_handler(kind, _failure)
     app.add_route("/ingest/{source}", endpoint.events, ["POST"])
-    app.add_route("/health", lambda _: JSONResponse({"status": "ok"}), ["GET"])
+    app.add_route("/health", endpoint.health, ["GET"])
     for signal in _REJECTED_KEYS:
         app.add_route(f"/v1/{signal}", partial(endpoint.otlp, signal), ["POST"])
         app.add_route(f"/ingest/{{source}}/v1/{signal}", partial(endpoint.otlp, signal), ["POST"])

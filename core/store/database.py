@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+import sqlite3
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -13,9 +14,11 @@ from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url,
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
 
 from ...catalog.errors import StoreError
+from . import disk
 
 REVISION = "0002"
 LOCK_WAIT_S = 120
+_UNDEFINED_TABLE = "42P01"
 
 
 def database_url(spelled: str, folder: Path) -> URL:
@@ -52,10 +55,13 @@ class Database:
         digest = hashlib.sha256(project.encode()).hexdigest()[:8]
         self._schema = f"triage_{re.sub('[^a-z0-9]', '_', project.lower())[:40]}_{digest}"
         shared: dict[str, Any] = {"hide_parameters": True, "json_serializer": _dump, "json_deserializer": orjson.loads}
+        self._file_id: tuple[int, int] | None = None
+        self._is_gone = False
         if self.is_sqlite:
             self.engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_S}, **shared)
             event.listen(self.engine, "connect", _tune_sqlite)
             self._prepare_file(expected_id)
+            self._file_id = disk.file_id(str(self))
         else:
             options = {"connect_timeout": 10}
             self.engine = create_engine(url, connect_args=options, pool_pre_ping=True, **shared)
@@ -80,22 +86,63 @@ class Database:
         )
         with self._transaction("BEGIN IMMEDIATE", postgres) as connection:
             yield connection
+        self._refuse_if_replaced()  # it may have gone while we wrote
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether the SQLite file is deleted or is now another. SQLite would go on writing where no one can read."""
+        self._is_gone |= self.is_sqlite and disk.file_id(str(self)) != self._file_id
+        return self._is_gone
+
+    def is_short_of_room(self) -> bool:
+        """It is never true of PostgreSQL, whose disk we cannot see."""
+        return self.is_sqlite and not self.is_replaced and disk.is_short_of_room(str(self))
+
+    def empty_log(self) -> None:
+        """Moves SQLite's log into the file, which shrinks only then. It does what it can without waiting for others."""
+        with closing(self.engine.raw_connection()) as connection, suppress(sqlite3.OperationalError):
+            connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def close(self) -> None:
         self.engine.dispose()
 
     @contextmanager
     def _transaction(self, sqlite: str, postgres: str) -> Generator[Connection]:
+        self._refuse_if_replaced()
         try:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(
                     sqlite if self.is_sqlite else f"{postgres}; SET LOCAL search_path TO {self._schema}"
                 )
                 yield connection
-        except (IntegrityError, ProgrammingError):
+                if self.is_sqlite:
+                    self._watch_log(connection)
+        except IntegrityError:
+            raise
+        except ProgrammingError as error:
+            if getattr(error.orig, "sqlstate", None) == _UNDEFINED_TABLE:
+                raise self._gone() from error
             raise
         except DatabaseError as error:
             raise StoreError(f"database {self}: {str(error.orig).splitlines()[0]}") from error
+
+    def _watch_log(self, connection: Connection) -> None:
+        """SQLite commits to a log file, which stays the same for as long as a connection is open."""
+        log = disk.file_id(f"{self}{disk.LOG}")
+        if connection.info.get("log") not in (None, log):
+            self._is_gone = True
+            raise self._gone()
+        connection.info["log"] = log
+
+    def _refuse_if_replaced(self) -> None:
+        if self.is_replaced:
+            raise self._gone()
+
+    def _gone(self) -> StoreError:
+        return StoreError(
+            f"database {self} was deleted or replaced while in use; put it back, or run `prefect-triage deploy` to "
+            "start an empty one"
+        )
 
     def _prepare_file(self, expected_id: str | None) -> None:
         path = Path(str(self.url.database))
@@ -104,8 +151,7 @@ class Database:
         if expected_id:
             raise self._not_shared()
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(mode=0o600)  # SQLite gives its journal files the same mode
+            disk.create_file(path)
         except OSError as error:
             raise StoreError(f"database {self}: {error.strerror}") from None
 

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import yaml
+
+from prefect_triage.catalog.load import parse_catalog
 from prefect_triage.catalog.schema import Catalog
 from prefect_triage.core.model.event import Batch
+from prefect_triage.core.sources.registry import CONFIGS
 from prefect_triage.core.store.database import Database, database_url
 from prefect_triage.core.store.events.store import EventStore
 
@@ -19,6 +23,12 @@ def catalog_with(*triggers, primary="service", **top):
         for number, trigger in enumerate(triggers)
     ]
     return Catalog.model_validate({"name": "shop", "sources": sources, "triggers": watches, **top})
+
+
+def served_catalog(**top):
+    """Its one source, `web`, can take posts."""
+    text = yaml.safe_dump({"name": "shop", "sources": [{"name": "web", "connector": "webhook"}], **top})
+    return parse_catalog(text, Path("catalog.yaml"), CONFIGS)
 
 
 def open_database(url, project="shop"):

@@ -45,9 +45,10 @@ class Timeline:
 
     def deploy(self, catalog):
         parsed = parse_catalog(yaml.safe_dump(catalog), Path("catalog.yaml"), CONFIGS)
+        before = self.project.catalog if hasattr(self, "project") else None
         self.project = open_project(parsed, resolver(None))
         self.host = Host(lambda: self.now, lambda spec, name: model_connection(spec, name, self.project.resolve), None)
-        start_watching(self.project, self.now)
+        start_watching(self.project, self.now, before)
 
     def post(self, events, arriving=None):
         """Each event has `at` in minutes. Without `arriving`, none of them counts as late."""

@@ -29,8 +29,20 @@ def expire(db: Database, retention: Retention, now: float) -> None:
     }
     checks = (f"EXISTS (SELECT 1 FROM {table} WHERE {rule})" for table, rule in _EXPIRED.items())
     with db.read() as connection:
-        if not run(connection, f"SELECT {' OR '.join(checks)}", **first_days).scalar():
-            return
+        has_expired = run(connection, f"SELECT {' OR '.join(checks)}", **first_days).scalar()
+    if has_expired:
+        _delete_expired(db, first_days)
+    if has_expired or db.is_short_of_room():
+        _shrink(db)
+    # Deleting receipts rewrites many pages, so it waits until there is room. Digests are spread evenly, so each range
+    # of first bytes is an equal share of them.
+    for first in range(0, 256, 16) if has_expired else ():
+        with db.write(EVENTS_LOCK) as connection:
+            sql = "DELETE FROM receipts WHERE digest BETWEEN :low AND :high AND day < :events"
+            run(connection, sql, low=bytes([first]), high=bytes([first + 15]) + b"\xff" * 16, **first_days)
+
+
+def _delete_expired(db: Database, first_days: dict[str, int]) -> None:
     for table, rule in _EXPIRED.items():
         sql = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {rule} LIMIT {DELETED_AT_ONCE})"
         deleted = DELETED_AT_ONCE
@@ -39,20 +51,21 @@ def expire(db: Database, retention: Retention, now: float) -> None:
                 deleted = run(connection, sql, **first_days).rowcount
     with db.write(EVENTS_LOCK) as connection:
         _forget(connection, first_days["hours"])
-    while db.is_sqlite and _give_back_space(db):
-        pass
-    # Digests are spread evenly, so each range of first bytes is an equal share of them.
-    for first in range(0, 256, 16):
-        with db.write(EVENTS_LOCK) as connection:
-            sql = "DELETE FROM receipts WHERE digest BETWEEN :low AND :high AND day < :events"
-            run(connection, sql, low=bytes([first]), high=bytes([first + 15]) + b"\xff" * 16, **first_days)
 
 
-def _give_back_space(db: Database) -> bool:
-    """Shrinks a SQLite file a little if over a quarter of it is free, and says whether it did."""
+def _shrink(db: Database) -> None:
+    """On a full disk every free page is given back. Otherwise a quarter of the file may stay free, to be used again."""
+    is_urgent = db.is_short_of_room()
+    while db.is_sqlite and _give_back_space(db, 0 if is_urgent else 1 / 4):
+        if is_urgent:
+            db.empty_log()
+
+
+def _give_back_space(db: Database, may_stay_free: float) -> bool:
+    """Shrinks a SQLite file a little if more than this share of it is free, and says whether it did."""
     with db.write(EVENTS_LOCK) as connection:
         free, pages = (run(connection, f"PRAGMA {count}").scalar_one() for count in ("freelist_count", "page_count"))
-        if free * 4 <= pages:
+        if free <= may_stay_free * pages:
             return False
         for _ in range(min(free, DELETED_AT_ONCE)):
             connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()  # sqlite3 frees one page a call

@@ -3,31 +3,36 @@
 import math
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from ....catalog.durations import HOUR, MINUTE
+from ....catalog.errors import StoreError
 from ....catalog.schema import Catalog
 from ....catalog.sources import FINDINGS, WHOLE_SOURCE
 from ....catalog.triggers import Filter
 from ...model.entity import Entity
 from ...model.event import EVENT_ID, Appended, Batch, CursorMove, Event, Rejection
+from ...text.failure_words import Vocabulary
 from ..database import Database
+from ..disk import NoRoomError
 from ..query.counting import count_values
+from ..query.failing import find_failing
 from ..query.grid import Family, Grid, Keep, assemble
 from ..query.selection import Selection
 from ..query.skimming import Skim, skim
 from ..query.snapshot import Caches, Snapshot, SourceView
-from ..query.spans import spans_between
+from ..query.spans import Spans, spans_between
 from ..rollups.cells import KINDS, Kind
+from ..rollups.crowding import CROWDED
 from ..rollups.definitions import wanted_by
 from ..sql import EVENTS_LOCK
-from . import upkeep, writer
+from . import blind_spots, retention, upkeep, writer
 from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
 from .frame import Frame
-from .problems import Problems
+from .problems import Problems, StoredProblem
 from .receipts import claim, delivery_digest, digests, recorded
 from .staging import delivery_of
 from .states import SourceStates, keep_rejections, source_row, update_source
@@ -43,6 +48,8 @@ class EventStore:
         self._declared = {LABEL + label.name for source in catalog.sources for label in source.labels}
         self._wanted = wanted_by(catalog)
         self._caches = Caches()
+        self._vocabulary = Vocabulary(value for agent in catalog.agents for value in agent.params.failure_values)
+        self._folding: set[StoredProblem] = set()
         self.states = SourceStates(db)
         self.problems = Problems(db)
 
@@ -58,6 +65,9 @@ class EventStore:
         primary: str | None = None,
     ) -> Appended:
         """Stores a batch in one durable transaction. `primary` names the entity of a source outside the catalog."""
+        if source != FINDINGS:  # the disk's reserve is there so that ticks can go on
+            self._require_room(now)
+        has_dropped_labels = False
         delivery = delivery_of(batch, None if cursor else now, primary)
         ids, day = digests(f"id/{source}", batch.ids or ()), writer.day_of(now)
         with self._db.write(EVENTS_LOCK) as connection:
@@ -73,9 +83,19 @@ class EventStore:
             if ids and len(new := claim(connection, day, ids)) < len(batch):
                 delivery = delivery.take(new)
             if delivery.size:
-                writer.drop_excess_labels(state, delivery, self._declared)
+                has_dropped_labels = writer.drop_excess_labels(state, delivery, self._declared)
                 writer.store(connection, state, delivery, now, self._wanted)
+        if has_dropped_labels:
+            with suppress(StoreError):  # the events are stored, so the sender must not be told to send them again
+                self.problems.report(blind_spots.dropped_labels(source), now)
         return Appended(delivery.size, len(batch) - delivery.size)
+
+    def _require_room(self, now: float) -> None:
+        if self._db.is_short_of_room():
+            problem = blind_spots.disk_full(self._db)
+            with suppress(StoreError):  # another program may have taken the reserve too
+                self.problems.report(problem, now)
+            raise NoRoomError(f"{problem.text}; {problem.fix}")
 
     def has_delivery(self, source: str, delivery_key: str) -> bool:
         with self._db.read() as connection:
@@ -84,6 +104,16 @@ class EventStore:
     def maintain(self, now: float) -> None:
         """Seals deliveries, builds missing rollups and expires old data. Several processes may call it at once."""
         upkeep.maintain(self._db, self._wanted, self._retention, now)
+
+    def make_room(self, now: float) -> None:
+        """On a full disk, expires old data at once. Call it before other writes, which may fail for lack of room."""
+        if self._db.is_short_of_room():
+            retention.expire(self._db, self._retention, now)
+
+    def report_folding(self, now: float) -> None:
+        """Reports what was folded in the grids that were read since the last call. A query itself never writes."""
+        while self._folding:
+            self.problems.report(self._folding.pop(), now)
 
     def counts(self, selection: Selection, by: str, start: float, end: float) -> dict[str, int]:
         """Counts the events for each value of `by`, which may be `source`. Events without that field are left out."""
@@ -103,8 +133,25 @@ class EventStore:
         spans, kinds = spans_between(to_micros(edges)), tuple(kinds)
         with self._snapshot() as snapshot:
             views = self._views(snapshot, selection)
-            families = [Family(view.source, kind, view.cells(kind, spans), keep) for view in views for kind in kinds]
+            families = [family for view in views for family in self._families(view, kinds, spans, keep)]
         return assemble(families, max(len(edges) - 1, 0))
+
+    def _families(self, view: SourceView, kinds: Sequence[Kind], spans: Spans, keep: Keep | None) -> list[Family]:
+        """If entities turn out to be folded, the source is read again, so as to keep those that fail."""
+        families = [Family(view.source, kind, view.cells(kind, spans), keep) for kind in kinds]
+        folded = view.folded | {(k, name) for k, family in zip(kinds, families, strict=True) for name in family.folded}
+        self._folding.update(blind_spots.folded(view.source, view.key, *each) for each in folded)
+        if not any(CROWDED in family.folded for family in families):
+            return families
+        failing = find_failing(view, min(spans.extent[1], view.end), self._is_failure)
+        if failing.entities:
+            families.clear()  # the two readings need not be in memory together
+            families += (Family(view.source, k, failing.cells(view, k, spans), keep, failing.entities) for k in kinds)
+        return families
+
+    def _is_failure(self, kind: str, name: str, value: str) -> bool:
+        vocabulary = self._vocabulary
+        return value != CROWDED and (vocabulary.is_failure(name, value) if name else vocabulary.looks_failing(value))
 
     def scan(self, selection: Selection, start: float, end: float, *, newest_first: bool = False) -> Iterator[Frame]:
         """Yields frames sorted by their first event, or by their last with `newest_first`. Frames may overlap."""

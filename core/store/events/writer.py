@@ -55,12 +55,17 @@ def store(
     )
 
 
-def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]) -> None:
-    """Drops new label names past the limit, since each name adds a column for every event that is sealed with it."""
+def drop_excess_labels(state: Any, delivery: Delivery, declared: Collection[str]) -> bool:
+    """Drops new label names past the limit, since each name adds a column for every event that is sealed with it.
+
+    Says whether it dropped any.
+    """
     known: dict[str, int] = orjson.loads(state.columns)
     new = [name for name in delivery.columns if name not in known and name.startswith(LABEL) and name not in declared]
-    for name in new[max(MOST_LABELS - sum(name.startswith(LABEL) for name in known), 0) :]:
+    excess = new[max(MOST_LABELS - sum(name.startswith(LABEL) for name in known), 0) :]
+    for name in excess:
         del delivery.columns[name]
+    return bool(excess)
 
 
 def seal(connection: Connection, source: str, day: int, wanted: Collection[tuple[str, str]], *more: Delivery) -> None:

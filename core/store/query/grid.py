@@ -1,6 +1,6 @@
 """Builds the grid that detectors read, with a row for each series and a column for each bucket of time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import compress, starmap
@@ -13,7 +13,7 @@ from ...model.series import Series
 from ..events.columns import Floats, Ints, codes_in, group
 from ..events.frame import decode_entity
 from ..rollups.cells import Cells, Facet, Kind, add_values, no_values
-from ..rollups.crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_entities, uncrowded
+from ..rollups.crowding import CROWDED, MOST_ENTITIES, MOST_VALUES, busiest_entities, crowded_names, uncrowded
 
 __all__ = ["CROWDED", "Grid"]
 
@@ -38,7 +38,13 @@ class Grid:
 class Family:
     """The series of one source and kind. It holds their cells compactly until the grid's size is known."""
 
-    def __init__(self, source: str, kind: Kind, parts: Iterable[Cells], keep: Keep | None = None) -> None:
+    def __init__(
+        self, source: str, kind: Kind, parts: Iterable[Cells], keep: Keep | None = None, spared: Collection[str] = ()
+    ) -> None:
+        """The entities in `spared` are never folded."""
+        self._spared = spared
+        self.folded: list[str] = []
+        """The names whose values are folded, and `CROWDED` itself if entities are."""
         self.is_measured = kind in ("number", "lag")
         self._entities: dict[str, int] = {}
         self._facets: dict[Facet, int] = {}
@@ -69,7 +75,7 @@ class Family:
         for part in parts:
             if part.entities is not known:
                 if self._is_flood(part.entities):
-                    part = busiest_entities(part, len(part.entities) // 10)
+                    part = busiest_entities(part, len(part.entities) // 10, self._spared)
                 known, entities = part.entities, _narrow(codes_in(self._entities, part.entities))
             facets = _narrow(codes_in(self._facets, part.facets))
             yield Cells(
@@ -108,7 +114,10 @@ class Family:
         if len(self._entities) > MOST_ENTITIES or len(self._facets) > most:
             for part in self._parts:
                 np.add.at(totals, self._keys.searchsorted(self._keys_of(part)), part.count.astype(np.int64))
-        return uncrowded(Cells(list(self._entities), list(self._facets), self._keys, entity, facet, totals, None), most)
+        pairs = Cells(list(self._entities), list(self._facets), self._keys, entity, facet, totals, None)
+        pairs = uncrowded(pairs, most, self._spared)
+        self.folded = crowded_names(pairs)
+        return pairs
 
 
 def assemble(families: Sequence[Family], buckets: int) -> Grid:

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 from sqlalchemy import Connection
 
-from ....catalog.durations import HOUR, MINUTE
+from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.sources import WHOLE_SOURCE
 from ....catalog.triggers import Filter
 from ..database import Database
@@ -17,7 +17,7 @@ from ..events.chunks import ChunkReader
 from ..events.columns import ARRIVAL, DETAIL, LABEL, MICROS, NUMBER, TEXT, TIME, Table, regrouped
 from ..events.frame import Frame, decode_entity
 from ..events.staging import staged, table_of
-from ..rollups.cells import Cells, Kind, cells_of
+from ..rollups.cells import KINDS, Cells, Kind, cells_of
 from ..rollups.crowding import CROWDED
 from ..rollups.definitions import all_rollups, definition_for
 from ..rollups.segments import SegmentCache, Shelf, segment_spans
@@ -27,6 +27,9 @@ from .spans import Spans
 
 WORTH_SUMMING = 20_000
 """Cells made from raw events are summed as soon as there are this many, so that a long scan needs little memory."""
+MOST_RESCANNED = 256
+"""To undo folding, a grid reads this many chunks, which is about a million events, or else the last hour or two."""
+_EARLIEST = -(2**62)
 
 
 class Caches:
@@ -77,6 +80,8 @@ class SourceView:
         self._snapshot, self.source, self.key = snapshot, source, key
         self.columns = snapshot.columns(source)
         self.is_empty = not self.columns
+        self.folded: set[tuple[Kind, str]] = set()
+        """What the rollups had folded in the last day of the time that was read."""
         self._defining = filters
         self._key_filters = [rule for rule in filters if rule.field == key]
         self.filters: list[Filter] = []
@@ -85,6 +90,11 @@ class SourceView:
                 self.filters.append(rule)
             elif not passing(rule, [source if rule.field == WHOLE_SOURCE else None])[0]:
                 self.is_empty = True
+
+    @property
+    def end(self) -> int:
+        """The end of the minute of the source's last event, in microseconds."""
+        return int((self._snapshot.states[self.source].last_at or 0) // MINUTE + 1) * MINUTE * MICROS
 
     def varies(self, field: str) -> bool:
         """Says whether any event of the source has this field. If none has, a filter treats them all alike."""
@@ -114,6 +124,8 @@ class SourceView:
             yield from self.scanned_cells(kind, spans, only)
             return
         for step, part, rows in rolled:
+            recent = (row for row in rows if crowded and row.last_at >= spans.extent[1] - DAY * MICROS)
+            self.folded.update((kind, name) for row in recent for name in orjson.loads(row.crowded))
             yield from self._rolled_cells(step, part, rows)
         yield from self._raw_cells(kind, seconds, self._chunks(seconds), only)
         yield from self._raw_cells(kind, spans, self._tail(), only)
@@ -121,6 +133,15 @@ class SourceView:
     def scanned_cells(self, kind: Kind, spans: Spans, only: str | None) -> Iterator[Cells]:
         yield from self._raw_cells(kind, spans, self._chunks(spans), only)
         yield from self._raw_cells(kind, spans, self._tail(), only)
+
+    def exact_from(self, end: int) -> int:
+        """Returns the time from which each entity's events up to `end` can be counted at a bounded cost."""
+        ever, hour = Spans(np.array([_EARLIEST]), np.array([end]), np.zeros(1, np.int32)), HOUR * MICROS
+        rows = (row for kind in KINDS for step in (HOUR, MINUTE) for row in self._segments(kind, step, ever))
+        if not any(CROWDED in orjson.loads(row.crowded) for row in rows):
+            return _EARLIEST
+        starts = sorted(row.first_at for row in self._snapshot.chunks.spans(self.source, _EARLIEST, end))
+        return min(min(starts[-MOST_RESCANNED:]) // hour, end // hour - 1) * hour if starts else end
 
     def chunk_extent(self, start: int, end: int) -> tuple[int, int, int] | None:
         """Returns how many chunks may hold events in [start, end), and their first and last time."""

@@ -30,6 +30,11 @@ class Spans:
         starts, ends = np.column_stack((self.start, last)).ravel(), np.column_stack((first, self.end)).ravel()
         return _not_empty(first, last, self.column), _not_empty(starts, ends, np.repeat(self.column, 2))
 
+    def cut(self, at: int) -> tuple["Spans", "Spans"]:
+        """Returns the parts before a moment, and the parts from it on."""
+        before = _not_empty(self.start, np.minimum(self.end, at), self.column)
+        return before, _not_empty(np.maximum(self.start, at), self.end, self.column)
+
     def touch(self, first: int, last: int) -> bool:
         """Says whether any moment from `first` to `last` lies in a stretch."""
         place = self.end.searchsorted(first, "right")

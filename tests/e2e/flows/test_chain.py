@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
@@ -258,3 +259,25 @@ def test_a_quiet_tick_is_one_task_for_each_pull_and_one_to_judge(deploy, prefect
         return sorted(task_run["name"] for task_run in prefect_server.post("/task_runs/filter", flow_runs=own))
 
     wait_for(lambda: tasks() == ["judge windows", "pull web"], "the two task runs", timeout=30)
+
+
+def test_a_run_with_a_future_at_fails_with_the_reason_and_judges_nothing(deploy, cli):
+    from prefect_triage.flows.triage import triage
+
+    project, later = deploy(), datetime.now(UTC) + timedelta(hours=1)
+    state = triage(project.catalog.name, "watch", later, return_state=True)
+    assert state.is_failed() and "is in the future" in state.message and "\n" not in state.message
+    assert run_rows(project) == []
+    assert cli("tick", "watch", "--at", later.isoformat()).code == 2
+
+
+def test_a_deploy_that_renames_a_trigger_keeps_its_backlog(deploy, cli):
+    project = deploy()
+    rewind(project, 30)
+    with write_session(project.db) as session:
+        judged_to, name = session.get_one(Watermark, "watch").judged_to, project.catalog.name
+    renamed = catalog_text(name=name, work_pool=name, trigger={"name": "look"}, triage={"trigger": "look"})
+    Path("catalog.yaml").write_text(renamed)
+    assert cli("deploy").code == 0
+    with write_session(project.db) as session:
+        assert session.get_one(Watermark, "look").judged_to == judged_to

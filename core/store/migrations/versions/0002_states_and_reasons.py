@@ -41,9 +41,12 @@ def upgrade() -> None:
         sa.Column("source", sa.String()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("fix", sa.Text(), nullable=False),
-        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("last_at", sa.Double[float](), nullable=False),
         sa.Column("is_told", sa.Boolean(), nullable=False),
     )
+
+    op.add_column("store", sa.Column("catalog_file", sa.Text()))
+    op.add_column("store", sa.Column("filler", sa.LargeBinary()))
 
     op.drop_column("run", "started_at")
     op.add_column("run", sa.Column("reason_code", sa.String()))
