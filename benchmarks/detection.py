@@ -21,7 +21,7 @@ MAIN_NUMBERS = {
     no_data: ("entity_gap", "source_gap"),
     drop: ("factor",),
     capacity: ("reach",),
-    out_of_range: ("past_record", "past_usual", "past_noise"),
+    out_of_range: ("beyond_record", "beyond_usual", "beyond_noise"),
 }
 
 

@@ -65,8 +65,8 @@ def print_head(view: IncidentView) -> None:
     lead = f"{view.incident.name:<4} "
     indent = " " * len(lead)
     paragraph(f"{one_line(str(view.incident.entity))}  ({lifetime(view.incident)})", lead)
-    paragraph(view.finding.headline, indent)
-    if view.finding.next_step:
-        paragraph(view.finding.next_step, f"{indent}Next: ")
+    paragraph(view.headline, indent)
+    if view.next_step:
+        paragraph(view.next_step, f"{indent}Next: ")
     if run := view.unsettled:
         paragraph(f"{state_of(run)} ({run.name})" + (f": {run.reason}" if run.reason else ""), f"{indent}Note: ")

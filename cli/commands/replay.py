@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,8 +15,11 @@ from ...catalog.agents import BUILTIN
 from ...catalog.errors import UsageError
 from ...catalog.schema import Catalog
 from ...core.model.reasons import UNCONCLUDED
-from ...core.report.rows import Row, rows_of
+from ...core.report.builtin_notes import add_builtin_notes
+from ...core.report.outbox import queued_messages
+from ...core.report.rows import Row, message_row, rows_of
 from ...core.rules import replay as virtual
+from ...core.rules.arrivals import Arrivals
 from ...core.rules.project import Project, open_project
 from ...core.rules.runs.execution import Host
 from ...core.sources.intake import load_file
@@ -24,7 +28,7 @@ from ...core.store.tables.runs import Run, read_session
 from ...core.text.format import clock, counted
 from ..endpoints import connect_mcp, connect_model
 from ..options import COMMON, Common, parse_pair, parse_time, resolve
-from ..output import paragraph, progress, say, warn
+from ..output import emit, paragraph, progress, say, warn
 from ..run_tree import print_runs
 
 
@@ -36,6 +40,10 @@ def replay(
     ] = None,
     end: Annotated[str | None, Parameter(name="--to", help="Judge windows that end by this time.")] = None,
     model: Annotated[str | None, Parameter(help="Use this model, or `builtin`, for every agent.")] = None,
+    messages: Annotated[bool, Parameter(help="Print what people would have been sent, instead of the runs.")] = False,
+    arrived: Annotated[
+        str | None, Parameter(help="The field that says when each event arrived. No tick sees an event sooner.")
+    ] = None,
     common: Common = COMMON,
 ) -> None:
     """Run the catalog over past events on a virtual clock, in a throwaway database, notifying no one."""
@@ -46,17 +54,25 @@ def replay(
     with tempfile.TemporaryDirectory(prefix="triage-replay-") as folder:
         project = open_project(catalog, resolve, url=database_url("replay.db", Path(folder)))
         with closing(project.db):
-            _load(project, events)
-            ticks = virtual.schedule(project, first, last)
+            arrivals = Arrivals(project, arrived) if arrived else None
+            _load(project, events, arrivals)
+            if arrivals and not arrivals.has_field:
+                raise UsageError(f"--arrived: no event has the field {arrived!r}")
+            ticks = virtual.schedule(project, first, last, arrivals)
             host = Host(time.time, connect_model, partial(connect_mcp, folder=catalog.folder))
             runs: list[Run] = []
             with progress("Replaying", len(ticks)) as advance:
-                for done, played in enumerate(virtual.replay(project, ticks, host), 1):
+                for done, (at, played) in enumerate(virtual.replay(project, ticks, host, arrivals), 1):
                     runs += played
+                    if messages and any(run.status in UNCONCLUDED for run in played):
+                        add_builtin_notes(project, at)
                     advance(done)
             with read_session(project.db) as session:
                 rows = rows_of(session, sorted(runs, key=lambda run: run.id))
-    if common.json:
+                sent = [message_row(project, each) for each in queued_messages(session, catalog)] if messages else []
+    if messages:
+        _print_messages(sent, common.json)
+    elif common.json:
         print_runs(rows, as_json=True)
     elif not ticks:
         say("No window falls in that time, or every trigger is paused.")
@@ -76,12 +92,31 @@ def _with_model(catalog: Catalog, model: str | None) -> Catalog:
     return catalog.model_copy(update={"agents": agents})
 
 
-def _load(project: Project, pairs: list[str]) -> None:
+def _print_messages(rows: list[Row], as_json: bool) -> None:
+    for row in rows:
+        if as_json:
+            emit(row)
+            continue
+        lead = f"{datetime.fromisoformat(row['at']):%b %d %H:%M}  {row['event']:<10}"
+        paragraph(row["headline"], lead)
+        if row["next_step"]:
+            paragraph(row["next_step"], f"{'':<{len(lead)}}Next: ")
+    if not rows and not as_json:
+        say("No message would have been sent.")
+
+
+def _load(project: Project, pairs: list[str], arrivals: Arrivals | None) -> None:
     files = [(project.catalog.source(name), Path(file)) for name, file in (parse_pair(p, "SOURCE=FILE") for p in pairs)]
     now = time.time()
     for source, path in files:
         with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
-            receipt = load_file(source, path, project.events, now=now, progress=advance)
+            receipt = load_file(
+                arrivals.reading_field(source) if arrivals else source,
+                path,
+                arrivals or project.events,
+                now=now,
+                progress=advance,
+            )
         if receipt.errors:
             warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
     project.events.maintain(now)

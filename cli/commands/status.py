@@ -8,8 +8,10 @@ from ...core.report.health import (
     agent_health,
     agent_problems,
     delivery_problems,
+    dismissed,
     source_health,
     source_problems,
+    stored_problems,
     trigger_health,
     trigger_problems,
     unreviewed,
@@ -44,6 +46,7 @@ def _report(project: Project, now: float) -> Row:
         triggers = list(trigger_health(session, project, server.paused, now))
         agents = agent_health(session, server.project, now)
         waiting = unreviewed(session, project)
+        kept_quiet = dismissed(session, project, now)
         open_incidents = count_incidents(session, IS_OPEN)
         silenced = [str(entity) for entity in in_force(session, project, now)]
         said = {problem.kind for problem in server.problems}
@@ -51,6 +54,7 @@ def _report(project: Project, now: float) -> Row:
             *server.problems,
             *(problem for problem in trigger_problems(triggers) if problem.kind not in said),
             *source_problems(sources),
+            *stored_problems(project, now),
             *agent_problems(project, agents),
             *delivery_problems(session, project, now),
         ]
@@ -95,6 +99,9 @@ def _report(project: Project, now: float) -> Row:
             }
             for each in sources
         ],
+        "dismissed": [
+            {"label": row.label, "key": row.key, "text": row.signal["text"], "why": row.dismissal} for row in kept_quiet
+        ],
         "unreviewed": [
             {"label": row.label, "key": row.key, "text": row.signal["text"], "why": why_waiting(row)} for row in waiting
         ],
@@ -121,9 +128,10 @@ def _print(report: Row) -> None:
     if report["overview"]:
         say(f"{'Overview':<11}{report['overview']}")  # whole, so that it can be clicked
     _print_tables(report)
-    if waiting := report["unreviewed"]:
-        say(f"\n{counted(len(waiting), 'unreviewed signal')}, worst first:")
-        for row in waiting[:MOST_UNREVIEWED]:
+    for state in ("unreviewed", "dismissed"):
+        if rows := report[state]:
+            say(f"\n{counted(len(rows), f'{state} signal')}, worst first:")
+        for row in rows[:MOST_UNREVIEWED]:
             paragraph(one_line(f"{row['label']}={row['key']}: {row['text']}", 300) + f" ({row['why']})", "  - ")
 
 

@@ -1,5 +1,6 @@
 """What an agent is given, and what it gives back."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -38,6 +39,8 @@ class Assignment:
     max_rounds: int
     now: float
     """Tools see nothing from this time on. It is later than `at` in a catch-up or a rerun."""
+    watched_from: float = math.inf
+    """Events from before this time were loaded as history, so their delay says nothing of later ones."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from ..evidence.scope import Scope
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..model.signal import Signal
+from ..store.query.selection import narrowed_to, selection_of
 from ..text.escaping import one_line
 from ..text.format import counted
 from .assignment import Assignment, Conclusion
@@ -52,6 +53,12 @@ def _is_over(assignment: Assignment, scope: Scope, entity: Entity, signals: Sequ
     params = next((agent.params for agent in scope.catalog.agents_on(trigger)), scope.params)
     engine = Engine(scope.events, scope.catalog, trigger, params, only=entity)
     start = max(assignment.at if now - assignment.at >= MINUTE else assignment.start, now - HOUR)
+    own = narrowed_to(selection_of(trigger), entity)
+    if any(late.seconds > trigger.step for late in scope.events.lateness(own, now, assignment.watched_from)):
+        # Its events come late, so the present is the time of the newest one.
+        newest = next((float(frame.times[-1]) for frame in scope.events.scan(own, 0, now, newest_first=True)), now)
+        now = newest // MINUTE * MINUTE + MINUTE
+        start = now - min(trigger.step, HOUR)
     if not signals or any(one.alarming and one.entity == entity for one in engine.signals(start, now, signals)):
         return False
     return len(engine.recovered(signals, start, now)) == len(signals)

@@ -106,7 +106,8 @@ def _one_failure_each(source: SourceSeries) -> Iterator[Signal]:
     for signal in sorted(failures, key=lambda s: (s.kind != DETECTORS[0].kind, s.key not in source.ongoing[s.kind])):
         chosen.setdefault(signal.entity, signal)
     errors = [signal for signal in failures if signal.kind == NewError.kind]
-    yield from with_new_error(chosen.values(), errors)
+    grave = {signal.entity for signal in failures if signal.grave}
+    yield from with_new_error((replace(s, grave=s.entity in grave) for s in chosen.values()), errors)
     yield from (signal for signal in source.found if symptom_of(signal) is not Symptom.FAILURES)
 
 

@@ -108,7 +108,9 @@ class SourceSeries:
             return False
         last = timeline.ends[heard[-1]]
         pause = (last - timeline.starts[heard[0]]) / events.sum()
-        return bool(timeline.end - self.window.visibility.lags.get(entity, 0) - last < max(LATELY, _PAUSES * pause))
+        return bool(
+            timeline.end - self.window.visibility.lag_of(entity, timeline.end) - last < max(LATELY, _PAUSES * pause)
+        )
 
     def summed(self, group: Group) -> Floats:
         """[entity, bucket]: the group's series, added up for each entity."""

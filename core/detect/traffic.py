@@ -41,7 +41,10 @@ def traffic_of(source: SourceSeries) -> tuple[Traffic, Traffic] | None:
         source.events[rows],
         source.timeline.widths,
     )
-    lags, total = np.array([source.window.visibility.lags.get(key.entity, 0.0) for key in keys]), events.sum(axis=0)
+    lags, total = (
+        np.array([source.window.visibility.lag_of(key.entity, source.timeline.end) for key in keys]),
+        events.sum(axis=0),
+    )
     spoke = total > 0
     pace = np.median((total / widths)[spoke.argmax() :])
     heard = spoke | ((pace * widths < _SOURCE_GAP) & np.maximum.accumulate(spoke[::-1])[::-1])

@@ -1,12 +1,15 @@
 """One window of one trigger, as the detectors are given it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ...catalog.agents import Params
+from ...catalog.sources import WHOLE_SOURCE
 from ...catalog.triggers import Schedule, Threshold
 from ..model.entity import Entity
 from ..store.events.store import EventStore
+from ..store.query.lateness import Lateness
 from ..store.query.selection import Selection
 from .layout import Roles
 
@@ -21,6 +24,22 @@ class Visibility:
     """How many seconds late each entity's events have been arriving."""
     resumed_at: float = 0
     """The trigger was paused until then, so nothing earlier is judged."""
+    now: float = 0
+    data_ends: float = math.inf
+    """In a replay, the end of the last event's window. Nothing is missing after it."""
+
+    def lag_of(self, entity: Entity, end: float) -> float:
+        """For how many seconds before `end` the entity's events may still be on their way."""
+        return max(self.lags.get(entity, 0) - max(self.now - end, 0), end - self.data_ends, 0)
+
+
+def lags_by_entity(late: Iterable[Lateness]) -> dict[Entity, float]:
+    """A whole source is as late as its latest entity."""
+    lags: dict[Entity, float] = {}
+    for each in late:
+        for entity in (each.entity, Entity(WHOLE_SOURCE, each.source)):
+            lags[entity] = max(lags.get(entity, 0), each.seconds)
+    return lags
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ...catalog.sources import WHOLE_SOURCE
+
 
 class Entity(NamedTuple):
     """A label with one of its values, such as `service=checkout`."""
@@ -11,3 +13,8 @@ class Entity(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.label}={self.key}"
+
+    @property
+    def name(self) -> str:
+        """What a headline calls it."""
+        return f"source {self.key}" if self.label == WHOLE_SOURCE else self.key

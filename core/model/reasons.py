@@ -30,6 +30,18 @@ class Outcome(StrEnum):
     FINDING = auto()
 
 
+class MessageEvent(StrEnum):
+    """What a message is about."""
+
+    FINDING = auto()
+    RECOVERED = auto()
+    REMINDER = auto()
+    PROBLEM = auto()
+    CAPPED = auto()
+    EXHAUSTED = auto()
+    FAILED = auto()
+
+
 class ReasonCode(StrEnum):
     """Why a run has no finding."""
 

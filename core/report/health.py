@@ -7,7 +7,7 @@ from enum import StrEnum
 from sqlmodel import Session, col, func, or_, select
 
 from ...catalog.agents import Agent
-from ...catalog.durations import HOUR, MINUTE
+from ...catalog.durations import DAY, HOUR, MINUTE
 from ...catalog.sources import Source
 from ...catalog.triggers import Trigger
 from ..model.reasons import BROKEN, Reason, ReasonCode, RunStatus
@@ -16,7 +16,7 @@ from ..rules.project import Project
 from ..rules.signal_state import QUEUED, worst_first
 from ..sources.pull import is_pulled
 from ..store.events.states import SourceState
-from ..store.tables.runs import Run, SignalState, TrackedSignal, Watermark, is_watched
+from ..store.tables.runs import Presence, Run, SignalState, TrackedSignal, Watermark, is_watched
 from ..text.format import clock, counted, span
 from .incident_view import WITHOUT_CONVERSATION
 from .outbox import undelivered
@@ -86,6 +86,8 @@ class SourceHealth:
     source: Source
     known: SourceState
     now: float
+    has_problem: bool = False
+    """Something keeps its stored events from being judged."""
 
     @property
     def error(self) -> str | None:
@@ -102,6 +104,7 @@ class SourceHealth:
         if not known.accepted or known.last_arrival is None:
             return f"{counted(known.rejected, 'line')} rejected, none accepted" if known.rejected else "no events yet"
         state = "receiving" if known.last_arrival > self.now - HOUR else f"nothing since {clock(known.last_arrival)}"
+        state += ", but not all of it can be judged" if self.has_problem else ""
         return f"{state}; some lines were rejected" if known.rejected else state
 
     @property
@@ -128,7 +131,8 @@ def agent_health(session: Session, project: Project, now: float) -> list[AgentHe
 
 
 def source_health(project: Project, now: float) -> list[SourceHealth]:
-    return [SourceHealth(source, project.events.states.get(source.name), now) for source in project.catalog.sources]
+    states, troubled = project.events.states, {problem.source for problem in project.events.problems.current(now)}
+    return [SourceHealth(each, states.get(each.name), now, each.name in troubled) for each in project.catalog.sources]
 
 
 def trigger_health(session: Session, project: Project, paused: Collection[str], now: float) -> Iterator[TriggerHealth]:
@@ -175,6 +179,10 @@ def source_problems(sources: Sequence[SourceHealth]) -> Iterator[Problem]:
             yield Problem("source", f"source {name}: {each.state}", f"`prefect-triage rejected {name}` says why")
 
 
+def stored_problems(project: Project, now: float) -> list[Problem]:
+    return [Problem("blind", each.text, each.fix) for each in project.events.problems.current(now)]
+
+
 def agent_problems(project: Project, agents: Sequence[AgentHealth]) -> Iterator[Problem]:
     catalog = project.catalog
     in_use = [*catalog.handoff_targets(), *(agent for each in catalog.triggers for agent in catalog.agents_on(each))]
@@ -207,6 +215,13 @@ def unreviewed(session: Session, project: Project) -> list[TrackedSignal]:
     """The signals that wait for an agent, worst first. Those that a run has now are not waiting."""
     waiting = select(TrackedSignal).where(col(TrackedSignal.state).in_(QUEUED), is_watched(project.catalog))
     return worst_first(session.exec(waiting))
+
+
+def dismissed(session: Session, project: Project, now: float) -> list[TrackedSignal]:
+    """The alarming signals of the last day that an agent kept from people, worst first."""
+    lately = (col(TrackedSignal.presence) != Presence.OVER) | (col(TrackedSignal.last_at) > now - DAY)
+    rows = select(TrackedSignal).where(col(TrackedSignal.dismissal).is_not(None), lately, is_watched(project.catalog))
+    return worst_first(row for row in session.exec(rows) if row.signal["alarming"])
 
 
 def why_waiting(row: TrackedSignal) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from sqlalchemy.orm import defer
@@ -15,7 +14,7 @@ from ..model.signal import Signal
 from ..rules.incidents import IS_OPEN
 from ..rules.records import load_signals
 from ..rules.runs.conclusion import RESOLVED
-from ..store.tables.runs import FindingRecord, Incident, Run
+from ..store.tables.runs import FindingRecord, Incident, IncidentState, Run
 from .wording import outcome
 
 WITHOUT_CONVERSATION = (defer(Run.briefing), defer(Run.transcript))  # pyright: ignore[reportArgumentType]
@@ -40,14 +39,14 @@ class Step:
     @property
     def title(self) -> str:
         """Its part in the chain, and its verdict or why it has none."""
-        part = "Root cause" if self.run.from_agent else "Triage"
+        part = "Root cause" if self.run.from_agent or self.run.overrules is not None else "Triage"
         word = self.findings[0].verdict if self.findings else outcome(self.run)
         return f"{part}: {word}" if word and word.lower() != "rca" else part
 
     @property
     def has_tick(self) -> bool:
         """A trigger woke it, not a handoff or a rerun."""
-        return not (self.run.from_agent or self.run.rerun_of)
+        return not (self.run.from_agent or self.run.rerun_of) and self.run.overrules is None
 
     @property
     def notes(self) -> list[str]:
@@ -77,14 +76,32 @@ class IncidentView:
 
     @property
     def leading(self) -> Step:
-        """The step that heads the incident: the newest of the deepest findings since the last `resolved`."""
+        """The step that heads the incident: its newest root cause, or else its newest finding.
+
+        Only the detectors say whether it is over, so a `resolved` leads only once the incident has closed.
+        """
         found = [step for step in reversed(self.steps) if step.findings]
-        standing = takewhile(lambda step: (step.findings[0].verdict or "").lower() != RESOLVED, found)
-        return max(standing, key=lambda step: step.run.depth, default=found[0])
+        failing = [step for step in found if (step.findings[0].verdict or "").lower() != RESOLVED]
+        chosen = (failing if self.incident.state is IncidentState.OPEN else found) or found
+        return max(
+            chosen, key=lambda step: (step.run.overrules is not None or step.run.depth > 0, step.run.at, step.run.depth)
+        )
 
     @property
     def finding(self) -> FindingRecord:
         return self.leading.findings[0]
+
+    @property
+    def headline(self) -> str:
+        """The leading finding's words may be older than the incident's end, so a closed incident says so first."""
+        says_over = (self.finding.verdict or "").lower() == RESOLVED
+        if self.incident.state is IncidentState.OPEN or says_over:
+            return self.finding.headline
+        return f"{'Recovered' if self.incident.can_recover else 'Closed'}. It was: {self.finding.headline}"
+
+    @property
+    def next_step(self) -> str:
+        return self.finding.next_step if self.incident.state is IncidentState.OPEN else ""
 
     @property
     def unsettled(self) -> Run | None:

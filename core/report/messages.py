@@ -1,10 +1,18 @@
 """What a notification or a Prefect event says about a conclusion."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from pydantic import TypeAdapter
+
+from ...catalog.sources import WHOLE_SOURCE
+from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
-from ..model.reasons import RunStatus
+from ..model.finding import Finding
+from ..model.reasons import MessageEvent, RunStatus
+from ..rules.records import load_diagnosis
+from ..rules.runs.conclusion import RESOLVED
+from ..store.tables.runs import QueuedMessage
 from ..text.escaping import chat
 from ..text.format import counted
 from .incident_view import Step
@@ -14,9 +22,13 @@ ROOM_FOR_LINES, ROOM_FOR_NAMES = 1000, 400
 """With the subject and links, a message stays inside Discord's limit of 2,000 characters."""
 
 
+_MOST_UNREVIEWED = 10
+_NOTES = TypeAdapter(list[Finding])
+
+
 @dataclass(frozen=True)
 class Account:
-    """What a step found, or why it found nothing. The text is not escaped yet."""
+    """What a message says. The text is not escaped yet."""
 
     event: str
     entity: Entity | None
@@ -24,6 +36,7 @@ class Account:
     summary: str
     next_step: str
     verdict: str | None = None
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
     @property
     def title(self) -> str:
@@ -32,20 +45,41 @@ class Account:
         return self.headline if named else f"{self.entity}: {self.headline}"
 
 
-def account_of(step: Step) -> Account:
+def account_of(step: Step, notes: Sequence[Finding] = ()) -> Account:
+    """What a step found, or why it found nothing. `notes` are the built-in analyst's on its signals."""
     run = step.run
     if step.findings:
-        finding = step.findings[0]
-        return Account("finding", finding.entity, finding.headline, finding.summary, finding.next_step, finding.verdict)
-    lines = [f"Unreviewed: {signal.entity} {signal.text}" for signal in step.signals[:3]]
+        found = step.findings[0]
+        words = found.headline, found.summary, found.next_step, found.verdict
+        return Account(MessageEvent.FINDING, found.entity, *words, load_diagnosis(found))
+    lines = [f"Built-in analyst: {note.headline}. Next step: {note.next_step}" for note in notes]
+    lines += [f"Unreviewed: {signal.entity} {signal.text}" for signal in step.signals[:_MOST_UNREVIEWED]]
     lines += [f"Partial note: {run.partial_note}"] if run.partial_note else []
+    lines += [note.summary for note in notes[:1]]
     next_step = rerun_command(run) if run.status is RunStatus.EXHAUSTED else f"prefect-triage show {run.name}"
-    return Account(run.status, run.entity, f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step)
+    affected = tuple(dict.fromkeys(str(signal.entity) for signal in step.signals))
+    diagnosis = replace(next((note.diagnosis for note in notes if note.diagnosis), Diagnosis()), affected=affected)
+    return Account(
+        run.status, run.entity, f"{state_of(run)}: {run.reason}", "\n".join(lines), next_step, None, diagnosis
+    )
 
 
-def compose(project: str, steps: Sequence[Step]) -> tuple[str, str]:
-    """The subject and body for one step, or a digest of several. Both are safe in any markup."""
-    accounts = [account_of(step) for step in steps]
+def account_of_message(message: QueuedMessage, step: Step | None) -> Account:
+    words = message.words or {}
+    if step is None:
+        entity = Entity(WHOLE_SOURCE, words["source"]) if words["source"] else None
+        return Account(message.event, entity, words["headline"], words["summary"], words["next_step"])
+    account = account_of(step, _NOTES.validate_python(words.get("notes", [])))
+    if "headline" not in words:
+        return account
+    account = replace(
+        account, event=message.event, **{name: words[name] for name in ("headline", "summary", "next_step")}
+    )
+    return replace(account, verdict=RESOLVED) if message.event is MessageEvent.RECOVERED else account
+
+
+def compose(project: str, accounts: Sequence[Account]) -> tuple[str, str]:
+    """The subject and body for one message, or for a digest of several. Both are safe in any markup."""
     subject, lines = _single(accounts[0]) if len(accounts) == 1 else _digest(accounts)
     return f"[{project}] {subject}", "\n".join(lines)
 

@@ -6,7 +6,8 @@ A delivery is claimed, sent and then recorded. Only a process that dies between 
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 from sqlmodel import Session, col, select
 
@@ -14,12 +15,13 @@ from ...catalog.agents import Agent
 from ...catalog.durations import MINUTE
 from ...catalog.references import BlockReference, Reference
 from ...catalog.schema import Catalog
-from ..model.reasons import UNFINISHED
+from ..model.reasons import UNCONCLUDED, UNFINISHED, MessageEvent
 from ..rules.project import Project
 from ..rules.watermarks import boundary
 from ..store.tables.outbox import Outbox
 from ..store.tables.runs import FindingRecord, QueuedMessage, Run, read_session, write_session
 from .incident_view import WITHOUT_CONVERSATION, Step
+from .messages import Account, account_of_message
 
 BURST, BURST_WINDOW = 5, 10 * MINUTE
 DIGEST_GAP = 5 * MINUTE
@@ -45,10 +47,23 @@ class Destination:
 
 @dataclass(frozen=True)
 class Message:
-    id: int
-    step: Step
-    """Without a finding, it says that the run did not end well."""
+    queued: QueuedMessage
+    step: Step | None
+    """The run and the finding that it is about. A `problem` has neither."""
     destinations: Sequence[Destination]
+
+    @property
+    def id(self) -> int:
+        return self.queued.id
+
+    @property
+    def account(self) -> Account:
+        return account_of_message(self.queued, self.step)
+
+    @property
+    def urgency(self) -> float:
+        """Good news goes last, which also keeps a recovery behind the finding that it answers."""
+        return -1 if self.queued.event is MessageEvent.RECOVERED else self.step.severity if self.step else 0
 
 
 @dataclass(frozen=True)
@@ -79,13 +94,15 @@ def _blocks(named: Sequence[BlockReference | str]) -> list[Destination]:
     return [Destination("notify", name, name=name) for name in names]
 
 
-def _waiting(session: Session, catalog: Catalog) -> list[Message]:
+def queued_messages(session: Session, catalog: Catalog, *where: Any) -> list[Message]:
     """A run's destinations are those of the nearest agent up its chain that has any, or else the catalog's."""
-    query = select(QueuedMessage.id, Run, FindingRecord).join(Run, col(Run.id) == QueuedMessage.run_id)
+    query = select(QueuedMessage, Run, FindingRecord).outerjoin(Run, col(Run.id) == QueuedMessage.run_id)
     query = query.outerjoin(FindingRecord, col(FindingRecord.id) == QueuedMessage.finding_id)
-    rows = session.exec(query.where(_OPEN).options(*WITHOUT_CONVERSATION).order_by(col(QueuedMessage.id))).all()
+    rows = session.exec(query.where(*where).options(*WITHOUT_CONVERSATION).order_by(col(QueuedMessage.id))).all()
     own = {agent.name: _own_destinations(agent) for agent in catalog.agents}
     fallback = _blocks(catalog.notify)
+
+    everyone = list(dict.fromkeys(chain(fallback, *own.values())))
 
     def destinations(agent: str, parent_id: int | None) -> list[Destination]:
         if own.get(agent) or parent_id is None or not any(own.values()):
@@ -93,9 +110,18 @@ def _waiting(session: Session, catalog: Catalog) -> list[Message]:
         parent = session.exec(select(Run.agent, Run.parent_id).where(Run.id == parent_id)).first()
         return destinations(*parent) if parent else fallback
 
+    def of_run(run: Run) -> list[Destination]:
+        """The safety net speaks for the agents that would have been handed the signal, and must reach someone."""
+        agents = [agent for agent in catalog.agents if agent.name == run.agent and run.overrules is not None]
+        targets = [own[handoff.agent] for agent in agents for handoff in agent.handoffs]
+        found = list(dict.fromkeys(chain(*targets))) or destinations(run.agent, run.parent_id)
+        return found or (everyone if agents or run.status in UNCONCLUDED else [])
+
     return [
-        Message(message_id, Step(run, [finding] if finding else []), destinations(run.agent, run.parent_id))
-        for message_id, run, finding in rows
+        Message(queued, Step(run, [finding] if finding else []), of_run(run))
+        if run
+        else Message(queued, None, everyone)
+        for queued, run, finding in rows
     ]
 
 
@@ -134,14 +160,14 @@ def claim_delivery(project: Project, now: float) -> Delivery | None:
 
 def _plan(session: Session, catalog: Catalog, now: float) -> tuple[set[int], Delivery | None]:
     """The messages that need no more sending, and the delivery that is due."""
-    waiting = _waiting(session, catalog)
+    waiting = queued_messages(session, catalog, _OPEN)
     oldest = now - catalog.retention.events
-    queues = list(_queues(session, [each for each in waiting if (each.step.run.finished_at or now) > oldest]))
+    queues = list(_queues(session, [each for each in waiting if each.queued.created_at > oldest]))
     done = {message.id for message in waiting} - {message.id for queue in queues for message in queue.lacking}
     # One that keeps failing goes last, so that it delays no other.
     for destination, outbox, lacking in sorted(queues, key=lambda queue: queue.outbox.failures):
         if outbox.held_until <= now and (count := _may_send(session, catalog, outbox, now)):
-            return done, Delivery(destination, sorted(lacking, key=lambda message: -message.step.severity)[:count])
+            return done, Delivery(destination, sorted(lacking, key=lambda message: -message.urgency)[:count])
     return done, None
 
 
@@ -174,4 +200,4 @@ def record_send(project: Project, delivery: Delivery, now: float, error: str | N
 
 def undelivered(session: Session, catalog: Catalog) -> list[Queue]:
     """The queues of the destinations whose last send failed."""
-    return [queue for queue in _queues(session, _waiting(session, catalog)) if queue.outbox.error]
+    return [queue for queue in _queues(session, queued_messages(session, catalog, _OPEN)) if queue.outbox.error]

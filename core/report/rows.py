@@ -8,12 +8,13 @@ from sqlmodel import Session, col, select
 
 from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
-from ..model.reasons import BROKEN, RunStatus
+from ..model.reasons import BROKEN, MessageEvent, RunStatus
 from ..rules.project import Project
 from ..rules.records import load_diagnosis
 from ..store.tables.runs import FindingRecord, Incident, Run, read_session
 from ..text.format import iso
 from .incident_view import WITHOUT_CONVERSATION, IncidentView, Step, latest_incidents, steps_of
+from .outbox import Message
 
 Row = dict[str, Any]
 
@@ -110,4 +111,35 @@ def card_row(view: IncidentView) -> Row:
             for step in view.steps
             for finding in step.findings
         ],
+    }
+
+
+def message_row(project: Project, message: Message) -> Row:
+    """A message as the JSON webhook gets it, but without its links into the Prefect UI."""
+    queued, step, account = message.queued, message.step, message.account
+    about = f"{step.run.name}-{queued.finding_id or 0}" if step else "problem"
+    # A recovery and each reminder share their run and finding with an earlier message.
+    is_later = step is None or queued.event in (MessageEvent.RECOVERED, MessageEvent.REMINDER)
+    return {
+        "id": f"{project.db.id}-{about}" + (f"-{queued.id}" if is_later else ""),
+        "project": project.catalog.name,
+        "event": account.event,
+        "at": iso(queued.created_at),
+        "incident": queued.incident_id and f"i{queued.incident_id}",
+        "label": account.entity and account.entity.label,
+        "key": account.entity and account.entity.key,
+        "verdict": account.verdict,
+        "headline": account.headline,
+        "summary": account.summary,
+        "next_step": account.next_step,
+        **diagnosis_row(account.diagnosis),
+        "evidence": [
+            {"id": event["id"], "text": event["text"]}
+            for found in (step.findings if step else ())
+            for event in found.evidence
+        ],
+        "to": [destination.name for destination in message.destinations],
+        "url": None,
+        "incident_url": None,
+        "run": step and run_row(step),
     }

@@ -52,7 +52,7 @@ def daily_cap(project: Project, agent: Agent) -> int:
 
 def runs_today(session: Session, agent: Agent, now: float) -> int:
     """Runs that woke the agent in the last 24h, or are about to."""
-    woke = or_(col(Run.rounds) > 0, col(Run.status).in_(UNFINISHED))
+    woke = or_(col(Run.rounds) > 0, col(Run.status).in_(UNFINISHED)) & col(Run.overrules).is_(None)
     return session.exec(select(func.count()).where(Run.agent == agent.name, Run.created_at > now - DAY, woke)).one()
 
 

@@ -3,6 +3,7 @@
 Only this file changes an incident's state.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlmodel import Session, col, select
@@ -10,8 +11,11 @@ from sqlmodel import Session, col, select
 from ...catalog.durations import HOUR
 from ..detect.detectors.threshold import THRESHOLD
 from ..model.entity import Entity
-from ..store.tables.runs import Incident, IncidentState, Presence, TrackedSignal, is_watched
+from ..model.reasons import UNFINISHED
+from ..store.tables.runs import Incident, IncidentState, Presence, Run, TrackedSignal, is_watched
+from .messages import REMIND_AFTER, remind, tell_recovered
 from .project import Project
+from .silences import in_force
 
 HOLD_WITHOUT_SIGNALS = HOUR
 """How long an incident stays open after its last finding, when it has no signal whose end would close it."""
@@ -28,26 +32,45 @@ def open_or_join(session: Session, entity: Entity, at: float, signals: Sequence[
     session.add(incident)
     session.flush()
     lasting = [row for row in signals if row.signal["kind"] != THRESHOLD]
-    for row in lasting:
+    # A mere surge, such as that of healthy lines after a recovery, must not hold real trouble open.
+    alarming = [row for row in lasting if row.signal["alarming"]]
+    incident.can_recover |= bool(alarming)
+    for row in alarming if incident.can_recover else lasting:
         row.incident_id = incident.id
     if not lasting:
         incident.held_until = max(incident.held_until, at + HOLD_WITHOUT_SIGNALS)
     return incident
 
 
-def close_recovered(session: Session, project: Project, at: float) -> None:
-    """Closes each open incident whose signals are all over."""
+def note_proof(session: Session, incident_id: int | None, *, of_recovery: bool) -> None:
+    """Records that the trouble is proven over, or that a signal had to be given up without such proof."""
+    if incident_id is not None:
+        incident = session.get_one(Incident, incident_id)
+        incident.can_recover, incident.held_until = of_recovery, 0
+
+
+def close_or_remind(session: Session, project: Project, at: float, now: float) -> None:
+    """Closes each open incident whose signals are all over. People are reminded of the others once a day."""
     if not (incidents := session.exec(select(Incident).where(IS_OPEN)).all()):
         return
     # A signal that no agent watches any more can never end, so it holds nothing open.
-    lasting = select(TrackedSignal.incident_id).where(
-        TrackedSignal.presence != Presence.OVER, is_watched(project.catalog)
-    )
-    ongoing = set(session.exec(lasting))
+    theirs = col(TrackedSignal.incident_id).in_(select(Incident.id).where(IS_OPEN))
+    rows: dict[int | None, list[TrackedSignal]] = defaultdict(list)
+    for row in session.exec(select(TrackedSignal).where(theirs, is_watched(project.catalog))):
+        rows[row.incident_id].append(row)
+    under_way = set(session.exec(select(Run.incident_id).where(col(Run.status).in_(UNFINISHED))))
+    silences = in_force(session, project, now)
     for incident in incidents:
-        if incident.id not in ongoing and at >= max(incident.held_until, incident.flagged_at):
+        own, may_tell = rows[incident.id], incident.entity not in silences
+        if lasting := [row for row in own if row.presence is not Presence.OVER]:
+            if may_tell and incident.told_at is not None and incident.told_at + REMIND_AFTER <= now:
+                remind(session, incident, lasting, now)
+        elif incident.id not in under_way and at >= max(incident.held_until, incident.flagged_at):
             incident.state, incident.closed_at = IncidentState.CLOSED, at
             mark_changed(session, incident.id)
+            is_unwatched = not own and incident.told_at is not None
+            if may_tell and incident.can_recover and not is_unwatched:
+                tell_recovered(session, incident, own, now)
 
 
 def mark_changed(session: Session, incident_id: int | None) -> None:

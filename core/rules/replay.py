@@ -12,6 +12,7 @@ from ..model.reasons import RunStatus
 from ..store.tables.runs import Run
 from ..text.format import iso
 from .admission import MOST_HANDOFFS
+from .arrivals import Arrivals
 from .finder import SignalFinder
 from .project import Project
 from .runs.execution import Host, execute
@@ -21,10 +22,15 @@ from .watermarks import boundary
 MOST_TICKS = 1_000_000
 
 
-def schedule(project: Project, start: float | None, end: float | None) -> list[tuple[float, Trigger]]:
-    """Every tick from the window of the first event, or of `start`, to that of the last event, or to `end`."""
+def schedule(
+    project: Project, start: float | None, end: float | None, arrivals: Arrivals | None = None
+) -> list[tuple[float, Trigger]]:
+    """Every tick from the first event's window, or `start`, to that of the last event or arrival, or to `end`."""
     catalog = project.catalog
     extent = project.events.extent([source.name for source in catalog.sources])
+    if arrivals:
+        # An event that arrives at the very time of a tick is seen by that tick.
+        extent = arrivals.first_event, max(arrivals.last_event, arrivals.last_arrival - 1e-3)
     if extent is None:
         raise UsageError("there are no events to replay")
     first = extent[0] if start is None else start
@@ -59,7 +65,16 @@ def play(finder: SignalFinder, tick: Tick, host: Host) -> list[Run]:
     return list(runs.values())
 
 
-def replay(project: Project, ticks: list[tuple[float, Trigger]], host: Host) -> Iterator[list[Run]]:
-    finder = SignalFinder(project, still=True)
+def replay(
+    project: Project, ticks: list[tuple[float, Trigger]], host: Host, arrivals: Arrivals | None = None
+) -> Iterator[tuple[float, list[Run]]]:
+    """Yields the time and the runs of each tick."""
+    finder, last_tick = SignalFinder(project, still=arrivals is None), {trigger.name: at for at, trigger in ticks}
     for at, trigger in ticks:
-        yield play(finder, Tick(trigger, until=at, now=at), replace(host, clock=lambda at=at: at))
+        tick = Tick(trigger, until=at, now=at)
+        if arrivals:
+            arrivals.deliver(at)
+            data_ends = boundary(trigger, arrivals.last_event) + trigger.step
+            all_arrived = at == last_tick[trigger.name] and at >= arrivals.last_arrival
+            tick = replace(tick, data_ends=data_ends, all_arrived=all_arrived)
+        yield at, play(finder, tick, replace(host, clock=lambda at=at: at))

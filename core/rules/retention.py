@@ -3,7 +3,7 @@
 from sqlalchemy import delete, tuple_
 from sqlmodel import col, select
 
-from ..store.tables.runs import FindingRecord, Lease, QueuedMessage, Run, TrackedSignal, write_session
+from ..store.tables.runs import FindingRecord, Lease, QueuedMessage, Run, SignalState, TrackedSignal, write_session
 from .project import Project
 
 
@@ -14,6 +14,8 @@ def prune(project: Project, now: float) -> None:
         watchers = [(agent.trigger, agent.name) for agent in project.catalog.agents if agent.trigger]
         watcher = tuple_(col(TrackedSignal.trigger), col(TrackedSignal.agent))
         connection.execute(delete(TrackedSignal).where(watcher.not_in(watchers), col(TrackedSignal.last_at) < oldest))
+        is_done = (col(TrackedSignal.state) == SignalState.REVIEWED) & (col(TrackedSignal.ended_at) < oldest)
+        connection.execute(delete(TrackedSignal).where(is_done))
         connection.execute(delete(Lease).where(col(Lease.until) < now))
         connection.execute(delete(QueuedMessage).where(col(QueuedMessage.done_at) < oldest))
         connection.execute(
@@ -21,6 +23,6 @@ def prune(project: Project, now: float) -> None:
                 col(Run.finished_at) < oldest,
                 col(Run.incident_id).is_(None),
                 col(Run.id).not_in(select(FindingRecord.run_id)),
-                col(Run.id).not_in(select(QueuedMessage.run_id)),
+                col(Run.id).not_in(select(QueuedMessage.run_id).where(col(QueuedMessage.run_id).is_not(None))),
             )
         )

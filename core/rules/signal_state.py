@@ -7,8 +7,9 @@ proof of recovery. Without that proof it is unconfirmed, which keeps its inciden
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sqlmodel import Session, col, or_, select
 
@@ -21,21 +22,24 @@ from ..detect.detectors.threshold import THRESHOLD
 from ..model.entity import Entity
 from ..model.reasons import UNCONCLUDED, ReasonCode
 from ..model.signal import Signal
-from ..store.tables.runs import Presence, QueuedMessage, Run, SignalState, Silence, TrackedSignal
+from ..store.tables.runs import Presence, Run, SignalState, Silence, TrackedSignal
 from ..text.format import clock
-from .incidents import mark_changed
+from .incidents import mark_changed, note_proof
+from .messages import tell_unconcluded
 from .project import Project
 from .records import dump_signal, load_signal
 from .silences import record_hidden
-from .watermarks import LATEST_ARRIVAL
 
 CLEARLY_WORSE = 2
+"""A reviewed signal wakes its agent again at this many times the severity..."""
 CLEARLY_MORE = 3
-REMIND_AFTER = 4 * HOUR
+"""...or at this many times the rate of events."""
 LONGEST_BACKOFF = 4 * HOUR
 SHORTEST_RECOVERY = 5 * MINUTE
-LONGEST_DOUBT = DAY
+LONGEST_DOUBT = 2 * DAY
 """A signal that is neither raised nor proven over ends after this long, since its entity is probably gone."""
+REACH_BACK = HOUR
+"""Late events may show that a known signal began up to this much earlier."""
 
 QUEUED = (SignalState.WAITING, SignalState.RETRYING, SignalState.COOLING_DOWN, SignalState.SILENCED)
 """The states of an unreviewed signal that no run has."""
@@ -45,7 +49,7 @@ ALLOWED_MOVES = {
     SignalState.RETRYING: {SignalState.WITH_RUN, SignalState.SILENCED, SignalState.REVIEWED},
     SignalState.COOLING_DOWN: {SignalState.WITH_RUN, SignalState.SILENCED, SignalState.RETRYING, SignalState.REVIEWED},
     SignalState.SILENCED: {SignalState.WITH_RUN, SignalState.RETRYING, SignalState.REVIEWED},
-    SignalState.REVIEWED: {SignalState.WAITING, SignalState.COOLING_DOWN, SignalState.RETRYING},
+    SignalState.REVIEWED: {SignalState.WAITING, SignalState.WITH_RUN, SignalState.COOLING_DOWN, SignalState.RETRYING},
 }
 
 
@@ -55,8 +59,33 @@ def identity(signal: Signal) -> str:
     return hashlib.blake2b(repr((*signal.entity, signal.source, *topic)).encode(), digest_size=12).hexdigest()
 
 
-def tracked_for(session: Session, trigger: Trigger, agent: Agent) -> list[TrackedSignal]:
-    return list(session.exec(select(TrackedSignal).filter_by(trigger=trigger.name, agent=agent.name)))
+class Recovery(NamedTuple):
+    """What a detector says of a signal that it no longer raises."""
+
+    at: float
+    """The end of the last window whose events have all arrived."""
+    is_proven: bool
+
+
+def recovery_time(trigger: Trigger) -> int:
+    """How long a signal must stay away before it can be over."""
+    return max(2 * trigger.step, SHORTEST_RECOVERY)
+
+
+def step_of(project: Project, trigger_name: str) -> int:
+    return next((trigger.step for trigger in project.catalog.triggers if trigger.name == trigger_name), MINUTE)
+
+
+def is_grave(row: TrackedSignal) -> bool:
+    return row.signal.get("grave", False)
+
+
+def tracked_for(session: Session, trigger: Trigger, agent: Agent, oldest_end: float) -> list[TrackedSignal]:
+    """The signals that are still of concern, and those that a window from `oldest_end` on could raise again."""
+    recent = col(TrackedSignal.ended_at) >= oldest_end - trigger.cooldown
+    is_live = or_(col(TrackedSignal.presence) != Presence.OVER, col(TrackedSignal.state) != SignalState.REVIEWED)
+    own = select(TrackedSignal).filter_by(trigger=trigger.name, agent=agent.name).order_by(col(TrackedSignal.id))
+    return list(session.exec(own.where(or_(is_live, recent))))
 
 
 def tracked_by_id(session: Session, ids: Collection[int]) -> list[TrackedSignal]:
@@ -98,6 +127,21 @@ def review(row: TrackedSignal, at: float, severity: float) -> None:
     row.reviewed_rate, row.waiting_for = max(row.signal["rate"], row.reviewed_rate), None
 
 
+def mark_told(row: TrackedSignal) -> None:
+    row.is_told, row.is_told_grave = True, row.is_told_grave or row.was_grave
+    row.dismissed_at = row.dismissal = None
+
+
+def dismiss(row: TrackedSignal, at: float, words: str) -> None:
+    """An agent has concluded on the signal without telling anyone. The first such time counts for the safety net."""
+    if not row.is_told or (row.was_grave and not row.is_told_grave):
+        row.dismissed_at, row.dismissal = row.dismissed_at or at, words
+
+
+def end(row: TrackedSignal, at: float) -> None:
+    row.presence, row.ended_at = Presence.OVER, max(at, row.last_at)
+
+
 def cool_down(row: TrackedSignal, until: float) -> None:
     """The signal's handoff fell in a cooldown, so it wakes its agent again when the cooldown ends."""
     row.retry_at = until
@@ -132,8 +176,7 @@ def retry_later(row: TrackedSignal, run: Run, step: int, now: float) -> None:
 
 def leave_unreviewed(session: Session, project: Project, run: Run, now: float) -> None:
     """After a capped, exhausted or failed run, queues its signals again and tells people once."""
-    step = next((trigger.step for trigger in project.catalog.triggers if trigger.name == run.trigger), MINUTE)
-    rows = tracked_by_id(session, run.tracked_ids)
+    step, rows = step_of(project, run.trigger), tracked_by_id(session, run.tracked_ids)
     for row in rows:
         if run.reason_code is ReasonCode.TOO_DEEP:  # the chain would only stop at the same place again
             review(row, run.at, row.signal["severity"])
@@ -143,7 +186,7 @@ def leave_unreviewed(session: Session, project: Project, run: Run, now: float) -
     if run.reason_code is ReasonCode.ALREADY_RUNNING:
         return  # the run in progress will report on this entity
     if not (all(row.notified for row in rows) if rows else _ended_like_the_last(session, run)):
-        session.add(QueuedMessage(run_id=run.id, created_at=now))
+        tell_unconcluded(session, run, now)
     for row in rows:
         row.notified = True
 
@@ -158,90 +201,84 @@ def _ended_like_the_last(session: Session, run: Run) -> bool:
 class Tracker:
     """Matches each window's signals to those that one agent already tracks on one trigger."""
 
-    def __init__(self, session: Session, trigger: Trigger, agent: Agent) -> None:
+    def __init__(self, session: Session, trigger: Trigger, agent: Agent, oldest_end: float) -> None:
         self._session, self._trigger, self._agent = session, trigger, agent
-        self._recovery = max(2 * trigger.step, SHORTEST_RECOVERY)
+        self._recovery = recovery_time(trigger)
         self._by_entity: dict[Entity, list[TrackedSignal]] = defaultdict(list)
-        for row in tracked_for(session, trigger, agent):
+        for row in tracked_for(session, trigger, agent, oldest_end):
             self._by_entity[row.entity].append(row)
 
     @property
     def rows(self) -> list[TrackedSignal]:
         return [row for rows in self._by_entity.values() for row in rows]
 
-    def track(self, signal: Signal, end: float, *, again: bool = False) -> None:
-        """Records that the window ending at `end` has this signal. `again` says that it was judged before."""
+    def track(self, signal: Signal, at: float, *, again: bool = False) -> None:
+        """Records that the window that ends at `at` has this signal. `again` says that it was judged before."""
         known, wanted = self._by_entity[signal.entity], identity(signal)
         if signal.kind == THRESHOLD:
-            self._track_crossing(signal, end, [row for row in known if row.signal["kind"] == THRESHOLD])
+            self._track_crossing(signal, at, [row for row in known if row.signal["kind"] == THRESHOLD])
             return
-        reach_back = LATEST_ARRIVAL if again else self._recovery
-        near = [row for row in known if row.first_at - reach_back <= end <= row.last_at + self._recovery]
+        # A signal that has not recovered goes on, however long the pause. One that has recovered starts anew.
+        near = [row for row in known if row.first_at - REACH_BACK <= at <= (row.ended_at or at)]
         if same := next((row for row in near if row.identity == wanted), None):
-            self._update(same, signal, end, again)
-            return
-        added = self._add(signal, end)
-        added.incident_id = next((row.incident_id for row in near if row.incident_id), None)
-        if added.incident_id and again:  # late events never cause a second finding
-            review(added, end, signal.severity)
+            self._update(same, signal, at, again)
+        else:
+            shared = next((row.incident_id for row in near if row.incident_id and not row.ended_at), None)
+            self._add(signal, at).incident_id = shared if signal.alarming else None
 
-    def sweep(self, judged_to: float, blind: Collection[str], recovered: Collection[str]) -> None:
-        """Ends each signal that has stayed away long enough and is among the `recovered`. Much later its row goes."""
-        memory = max(2 * LATEST_ARRIVAL + self._recovery, self._trigger.cooldown + LATEST_ARRIVAL)
-        for rows in self._by_entity.values():
-            for row in list(rows):
-                is_crossing = row.signal["kind"] == THRESHOLD
-                if row.presence is Presence.ACTIVE and row.signal["source"] in blind and not is_crossing:
-                    row.last_at = max(row.last_at, judged_to)  # its source is unreadable, so it may be going on
-                if row.presence is not Presence.OVER and row.last_at + self._recovery <= judged_to:
-                    is_over = is_crossing or row.identity in recovered or row.last_at + LONGEST_DOUBT <= judged_to
-                    row.presence = Presence.OVER if is_over else Presence.UNCONFIRMED
-                if row.presence is not Presence.ACTIVE and row.state is SignalState.COOLING_DOWN:
-                    _move(row, SignalState.REVIEWED)  # it ended before its cooldown did
-                is_done = row.state is SignalState.REVIEWED and row.presence is Presence.OVER
-                if is_done and row.last_at + memory < judged_to:
-                    rows.remove(row)
-                    self._session.delete(row)
+    def sweep(self, judged_to: float, unreachable: Collection[str], recoveries: Mapping[str, Recovery]) -> None:
+        """Ends each signal that has stayed away long enough, and whose detector has proof that it is over."""
+        for row in self.rows:
+            is_crossing = row.signal["kind"] == THRESHOLD
+            if row.presence is Presence.ACTIVE and row.signal["source"] in unreachable and not is_crossing:
+                row.last_at = max(row.last_at, judged_to)  # nobody can see it, so it may be going on
+            at, is_proven = recoveries.get(row.identity, Recovery(judged_to, is_crossing))
+            if row.presence is not Presence.OVER and row.last_at + self._recovery <= at:
+                row.presence = Presence.UNCONFIRMED
+                if is_proven or row.last_at + LONGEST_DOUBT <= at:
+                    end(row, at)
+                if row.presence is Presence.OVER and not is_proven and row.signal["alarming"]:
+                    note_proof(self._session, row.incident_id, of_recovery=False)
+            if row.presence is not Presence.ACTIVE and row.state is SignalState.COOLING_DOWN:
+                _move(row, SignalState.REVIEWED)  # it ended before its cooldown did
 
-    def _track_crossing(self, signal: Signal, end: float, earlier: Sequence[TrackedSignal]) -> None:
+    def _track_crossing(self, signal: Signal, at: float, earlier: Sequence[TrackedSignal]) -> None:
         """Decides a threshold's cooldown, which is per entity. Groups that cross in the same window share a run."""
         cooldown = max(self._trigger.cooldown, 1)
         same = [row for row in earlier if row.signal["subject"] == signal.subject]
-        others = [row for row in earlier if row.state not in QUEUED or row.last_at != end]
-        if any(row.first_at - cooldown < end < row.last_at + cooldown for row in (*same, *others)):
+        others = [row for row in earlier if row.state not in QUEUED or row.last_at != at]
+        if any(row.first_at - cooldown < at < row.last_at + cooldown for row in (*same, *others)):
             return
         if waiting := next((row for row in same if row.state in QUEUED), None):
-            waiting.first_at, waiting.last_at = min(waiting.first_at, end), max(waiting.last_at, end)
-            waiting.presence = Presence.ACTIVE
+            waiting.first_at, waiting.last_at = min(waiting.first_at, at), max(waiting.last_at, at)
+            waiting.presence, waiting.ended_at = Presence.ACTIVE, None
         else:
-            self._add(signal, end)
+            self._add(signal, at)
 
-    def _update(self, row: TrackedSignal, signal: Signal, end: float, again: bool) -> None:
-        latest = end >= row.last_at
-        if end > row.last_at:
-            row.last_at, row.presence = end, Presence.ACTIVE
-        row.first_at = min(row.first_at, end)
+    def _update(self, row: TrackedSignal, signal: Signal, at: float, again: bool) -> None:
+        is_latest, turned_grave = at >= row.last_at, signal.grave and not row.was_grave
+        if at > row.last_at and row.presence is not Presence.OVER:
+            row.presence = Presence.ACTIVE
+        row.first_at, row.last_at = min(row.first_at, at), max(row.last_at, at)
+        if turned_grave:
+            row.was_grave, row.notified = True, False
         if row.state is not SignalState.REVIEWED:
-            if (signal.alarming, signal.severity) >= (row.signal["alarming"], row.signal["severity"]):
-                row.signal = dump_signal(signal)
+            ranks = [(one.alarming, one.grave, one.severity) for one in (signal, load_signal(row.signal))]
+            row.signal = dump_signal(signal) if ranks[0] >= ranks[1] else row.signal
             return
-        if again and row.incident_id:
-            row.reviewed_severity = max(row.reviewed_severity, signal.severity)
-            row.reviewed_rate = max(row.reviewed_rate, signal.rate)
-            return
-        turned_alarming = signal.alarming and not row.signal["alarming"]
-        worse = signal.severity >= CLEARLY_WORSE * row.reviewed_severity or (turned_alarming and not row.incident_id)
-        overdue = end - (row.reviewed_at or 0) >= REMIND_AFTER
-        row.reviewed_rate = row.reviewed_rate or signal.rate
-        multiplied = signal.rate > CLEARLY_MORE * row.reviewed_rate
-        if overdue or multiplied:  # the next review sets a new measure for "clearly worse"
-            row.reviewed_severity = row.reviewed_rate = 0.0
-        if worse or overdue or multiplied or (self._agent.wakes_always and not again):
+        # A window that is judged again only has more of its events, which is no rise in their rate.
+        row.reviewed_rate = max(row.reviewed_rate, signal.rate) if again else row.reviewed_rate or signal.rate
+        is_worse = signal.severity >= CLEARLY_WORSE * row.reviewed_severity
+        is_new = turned_grave or (signal.alarming and not row.signal["alarming"])
+        has_changed = signal.changed_at > max(row.signal.get("changed_at", 0), (row.reviewed_at or 0) - 1)
+        if starts_afresh := is_new or has_changed or signal.rate > CLEARLY_MORE * row.reviewed_rate:
+            row.reviewed_severity = row.reviewed_rate = 0.0  # the next review sets a new measure for "clearly worse"
+        if starts_afresh or is_worse or (self._agent.wakes_always and not again):
             queue_again(row)
-        if latest or row.state in QUEUED:
+        if is_latest or row.state in QUEUED:
             row.signal = dump_signal(signal)
 
-    def _add(self, signal: Signal, end: float) -> TrackedSignal:
+    def _add(self, signal: Signal, at: float) -> TrackedSignal:
         row = TrackedSignal(
             trigger=self._trigger.name,
             agent=self._agent.name,
@@ -249,8 +286,9 @@ class Tracker:
             key=signal.entity.key,
             identity=identity(signal),
             signal=dump_signal(signal),
-            first_at=end,
-            last_at=end,
+            first_at=at,
+            last_at=at,
+            was_grave=signal.grave,
         )
         self._session.add(row)
         self._session.flush()

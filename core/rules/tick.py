@@ -4,18 +4,24 @@ Signals are found first. Then one transaction moves the watermark, tracks them, 
 runs. If the process dies before that commits, nothing was judged. If it dies later, the next tick takes up the runs.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...catalog.triggers import Trigger
+from ...catalog.durations import MINUTE
+from ...catalog.triggers import Schedule, Trigger
+from ..detect.window import Visibility, lags_by_entity
 from ..model.reasons import Note
-from ..sources.pull import is_pulled
+from ..store.query.selection import selection_of
 from ..store.tables.runs import Run, write_session
+from .clocks import report_wrong_clocks
 from .finder import SignalFinder
-from .incidents import close_recovered
+from .incidents import close_or_remind
+from .messages import tell_problems
+from .safety_net import overrule_dismissals
 from .signal_state import Tracker
 from .wake import Waker
-from .watermarks import Due, advance, windows_due
+from .watermarks import Due, advance, watermark_of, windows_due
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,9 @@ class Tick:
     """The whole chain sees nothing after `until`."""
     unreachable: Mapping[str, str] = field(default_factory=dict[str, str])
     flow_run_id: str | None = None
+    data_ends: float = math.inf
+    all_arrived: bool = False
+    """Set on the last tick of a replay with arrival times, which need not wait for any more events."""
 
 
 @dataclass(frozen=True)
@@ -45,28 +54,32 @@ def judge(finder: SignalFinder, tick: Tick) -> Judged:
     agents = project.catalog.agents_on(trigger)
     if not agents:
         return Judged([], skipped=f"trigger {trigger.name} is paused or has no enabled agent")
-    pulled = [source.name for source in project.catalog.sources if is_pulled(source)]
-    due = Due([], [tick.until]) if tick.manual else windows_due(project, trigger, tick.until, pulled)
+    due = Due([], [tick.until]) if tick.manual else windows_due(project, trigger, tick.until)
     overtaken = Judged([], skipped="another tick has judged this window")
     if not due.fresh:
         return overtaken
-    ends = [*due.again, *due.fresh]
-    seen = [finder.find(trigger, agent, ends, tick.unreachable, tick.now, due.resumed_at) for agent in agents]
+    visibility, completed = _arrivals(finder, tick, due)
+    ends = sorted({*completed, *due.again, *due.fresh})
+    seen = [finder.find(trigger, agent, ends, visibility) for agent in agents]
 
     at = due.fresh[-1]
     with write_session(project.db) as session:
         judged_to = at - trigger.step if tick.manual else advance(session, trigger, due, tick.now)
         if judged_to is None:
             return overtaken
-        trackers = [Tracker(session, trigger, agent) for agent in agents]
+        trackers = [Tracker(session, trigger, agent, ends[0]) for agent in agents]
+        is_past = at <= tick.now + MINUTE  # a window that has not ended cannot show a recovery
         for tracker, found in zip(trackers, seen, strict=True):
             for end, signal in found.signals:
                 tracker.track(signal, end, again=end <= judged_to)
-            tracker.sweep(at, tick.unreachable, found.recovered)
-        close_recovered(session, project, at)
+            if is_past:
+                tracker.sweep(at, tick.unreachable, found.recoveries)
+        if is_past:
+            close_or_remind(session, project, at, tick.now)
+        tell_problems(session, tick.now)
 
         windows = sum(end > judged_to for end in due.fresh)
-        start, late = at - windows * trigger.step, [end for end in ends if end <= judged_to]
+        start, late = at - windows * trigger.step, [end for end in (*due.again, *due.fresh) if end <= judged_to]
         notes = [f"source {source} could not be reached: {error}" for source, error in tick.unreachable.items()]
         notes += [f"caught up on {windows} windows"] if windows > 1 else []
         shared = {"trigger": trigger.name, "flow_run_id": tick.flow_run_id, "pinned": tick.pinned}
@@ -78,4 +91,23 @@ def judge(finder: SignalFinder, tick: Tick) -> Judged:
         for agent, tracker in zip(agents, trackers, strict=True):
             waker = Waker(session, project, trigger, agent, at, tick.now, tick.manual, shared)
             runs += waker.runs_for(tracker.rows, start, late)
+            if runs:
+                runs += overrule_dismissals(session, project, tracker.rows, runs[-1])
     return Judged(runs, windows)
+
+
+def _arrivals(finder: SignalFinder, tick: Tick, due: Due) -> tuple[Visibility, range]:
+    """How late events have been arriving, and the ends of earlier windows that should only now have all of theirs."""
+    project, trigger = finder.project, tick.trigger
+    if finder.still or not (isinstance(trigger.condition, Schedule) or trigger.condition.holds(0)):
+        return Visibility(tick.unreachable, {}, due.resumed_at, tick.now), range(0)
+    watched_from = watermark.watched_from if (watermark := watermark_of(project, trigger)) else tick.now
+    late = project.events.lateness(selection_of(trigger), tick.now, watched_from)
+    report_wrong_clocks(project, trigger, late, tick.now)
+    lags = lags_by_entity(late)
+    behind = 0 if tick.manual else math.ceil(max(lags.values(), default=0) / trigger.step) * trigger.step
+    first = max(due.fresh[0] - behind, watched_from + trigger.step)
+    last = due.fresh[-1] - (0 if tick.all_arrived else behind)
+    completed = range(int(first), int(last) + 1, trigger.step) if behind else range(0)
+    lags = {} if tick.all_arrived else lags
+    return Visibility(tick.unreachable, lags, due.resumed_at, tick.now, tick.data_ends), completed

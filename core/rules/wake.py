@@ -81,7 +81,9 @@ class Waker:
 
     def _unseen_from(self, start: float) -> float:
         """Reaches back over the ticks that this agent failed to judge, at most a day."""
-        own = select(Run.status, Run.start).filter_by(agent=self.agent.name, trigger=self.trigger.name, at=start)
+        own = select(Run.status, Run.start).filter_by(
+            agent=self.agent.name, trigger=self.trigger.name, at=start, key=None
+        )
         last = self.session.exec(own.where(Run.woken_by == WokenBy.SCHEDULE)).first()
         if last and last[0] in UNCONCLUDED:
             return max(last[1], min(start, self.at - DAY // self.trigger.step * self.trigger.step))

@@ -1,19 +1,16 @@
 """Which windows of a trigger are still to be judged."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlmodel import Session, select
 
-from ...catalog.durations import HOUR, MINUTE
+from ...catalog.durations import MINUTE
 from ...catalog.schema import Catalog
 from ...catalog.triggers import Schedule, Trigger
 from ..store.tables.runs import TrackedSignal, Watermark, read_session, write_session
 from ..text.format import iso
 from .project import Project
 from .renames import follow_renames
-
-LATEST_ARRIVAL = HOUR
 
 
 @dataclass(frozen=True)
@@ -99,8 +96,8 @@ def watermark_of(project: Project, trigger: Trigger) -> Watermark | None:
         return session.get(Watermark, trigger.name)
 
 
-def windows_due(project: Project, trigger: Trigger, until: float, pulled: Collection[str]) -> Due:
-    """`pulled` sources catch up from a cursor, so their events count however late they are."""
+def windows_due(project: Project, trigger: Trigger, until: float) -> Due:
+    """Late events have their windows judged again, however late they are within the retention."""
     mark, last = project.events.mark(), boundary(trigger, until)
     watermark = watermark_of(project, trigger)
     if watermark is None or watermark.paused:
@@ -111,10 +108,10 @@ def windows_due(project: Project, trigger: Trigger, until: float, pulled: Collec
         return Due([], fresh, mark, watermark.resumed_at)
 
     again: set[float] = set()
-    for source, minutes in project.events.minutes_changed(trigger.sources, watermark.arrival_mark).items():
-        oldest = 0 if source in pulled else watermark.judged_to - LATEST_ARRIVAL
+    oldest = max(watermark.watched_from, watermark.judged_to - project.catalog.retention.events)
+    for minutes in project.events.minutes_changed(trigger.sources, watermark.arrival_mark).values():
         for minute in minutes:
-            if max(oldest, watermark.watched_from) <= minute < watermark.judged_to:
+            if oldest <= minute < watermark.judged_to:
                 newest = min(minute + MINUTE - 1 + window_length(trigger), watermark.judged_to)
                 again.update(range(int(boundary(trigger, minute)) + trigger.step, int(newest) + 1, trigger.step))
     return Due(sorted(again), fresh, mark, watermark.resumed_at)

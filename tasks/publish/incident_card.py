@@ -1,5 +1,6 @@
 """An incident's card: what broke and what to do, then how the agents got there."""
 
+import time
 from collections.abc import Iterator
 from itertools import count
 
@@ -22,14 +23,13 @@ MOST_LINES = 40
 
 
 def card(view: IncidentView, links: Links) -> str:
-    return page([*_head(view, links), *_story(view, links)])
+    return page([*_head(view, links), *_story(view, links), small([f"Drawn {clock(time.time())}"])])
 
 
 def _head(view: IncidentView, links: Links) -> Iterator[str]:
-    finding = view.finding
-    yield f"## {markdown(finding.headline)}"
-    if finding.next_step:
-        yield f"**Next step:** {markdown(finding.next_step)}"
+    yield f"## {markdown(view.headline)}"
+    if view.next_step:
+        yield f"**Next step:** {markdown(view.next_step)}"
     if run := view.unsettled:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
     facts = [f"**{lifetime(view.incident)}**", markdown(str(view.incident.entity), 120), view.incident.name]

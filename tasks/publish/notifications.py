@@ -14,9 +14,10 @@ from prefect.blocks.core import Block
 
 from ...blocks.references import read_document
 from ...catalog.errors import TriageError
-from ...core.report.messages import account_of, compose
+from ...core.report.builtin_notes import add_builtin_notes
+from ...core.report.messages import compose
 from ...core.report.outbox import Delivery, Message, claim_delivery, record_send
-from ...core.report.rows import Row, run_row
+from ...core.report.rows import Row, message_row
 from ...core.rules.project import Project
 from ...core.text.escaping import one_line
 from ..context import run_logger
@@ -34,6 +35,7 @@ def send_messages(project: Project, now: float) -> None:
     def clock() -> float:
         return now + time.monotonic() - began
 
+    add_builtin_notes(project, now)
     while clock() < now + MOST_SECONDS and (delivery := claim_delivery(project, clock())):
         error = _deliver(project, delivery)
         reason = error and _explain(error)
@@ -81,12 +83,12 @@ def _explain(error: Exception) -> str:
 
 
 def _text(project: Project, delivery: Delivery) -> tuple[str, str]:
-    steps, links = [message.step for message in delivery.messages], Links.absolute(project)
-    subject, body = compose(project.catalog.name, steps)
+    links, (first, *others) = Links.absolute(project), delivery.messages
+    subject, body = compose(project.catalog.name, [message.account for message in delivery.messages])
     addresses = {"Overview": links.overview()}
-    if len(steps) == 1:
-        incident_id = steps[0].about.incident_id
-        addresses = {"Incident": incident_id and links.card(incident_id), "Run": links.run(steps[0].run)}
+    if first.step and not others:
+        incident_id = first.queued.incident_id
+        addresses = {"Incident": incident_id and links.card(incident_id), "Run": links.run(first.step.run)}
     return subject, "\n".join(filter(None, [body, *(f"{name}: {url}" for name, url in addresses.items() if url)]))
 
 
@@ -127,21 +129,12 @@ def _post_json(project: Project, delivery: Delivery) -> None:
 
 
 def _entry(project: Project, message: Message) -> Row:
-    step, account, links = message.step, account_of(message.step), Links.absolute(project)
-    return {
-        "id": f"{project.db.id}-{step.run.name}-{step.findings[0].id if step.findings else 0}",
-        "project": project.catalog.name,
-        "event": account.event,
-        "label": account.entity and account.entity.label,
-        "key": account.entity and account.entity.key,
-        "verdict": account.verdict,
-        "headline": account.headline,
-        "summary": account.summary,
-        "next_step": account.next_step,
-        "url": links.run(step.run),
-        "incident_url": step.about.incident_id and links.card(step.about.incident_id),
-        "run": run_row(step),
+    links, incident_id = Links.absolute(project), message.queued.incident_id
+    urls = {
+        "url": message.step and links.run(message.step.run),
+        "incident_url": incident_id and links.card(incident_id),
     }
+    return message_row(project, message) | urls
 
 
 def _post(project: Project, delivery: Delivery, body: Row, headers: dict[str, str]) -> None:

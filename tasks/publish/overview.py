@@ -1,26 +1,26 @@
 """The project's overview: incidents, then whatever could hide one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlmodel import Session
 
-from ...core.report.health import agent_health, source_health, unreviewed, why_waiting
+from ...core.report.health import agent_health, dismissed, source_health, stored_problems, unreviewed, why_waiting
 from ...core.report.incident_view import IncidentView, count_incidents, latest_incidents
 from ...core.report.wording import lifetime, state_of
 from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
 from ...core.rules.silences import in_force
-from ...core.store.tables.runs import IncidentState, read_session
+from ...core.store.tables.runs import TrackedSignal, read_session
 from ...core.text.escaping import markdown
 from ...core.text.format import clock, counted
 from .links import Links
 from .markup import link, page, small, table
 
-MOST_OPEN, MOST_CLOSED, MOST_UNREVIEWED = 50, 10, 15
+MOST_OPEN, MOST_CLOSED, MOST_SIGNALS = 50, 10, 15
 
 
 def overview(project: Project, links: Links, now: float) -> str:
-    """The page shows no ages or countdowns, so a quiet tick leaves it unchanged and need not upload it."""
+    """The page says when it was drawn, and shows no ages or countdowns, which would go stale."""
     sources = [(markdown(each.source.name), markdown(each.state, 400)) for each in source_health(project, now)]
     with read_session(project.db) as session:
         agents = [
@@ -30,14 +30,21 @@ def overview(project: Project, links: Links, now: float) -> str:
         return page(
             [
                 "## What the agents found",
+                *(
+                    f"> **{markdown(each.text, 400)}.** {markdown(each.fix, 400)}"
+                    for each in stored_problems(project, now)
+                ),
                 *_incidents(session, links),
-                *_unreviewed(session, project),
+                "### Unreviewed signals",
+                *_signals(unreviewed(session, project), "Why it waits", why_waiting),
+                "### Dismissed signals",
+                *_signals(dismissed(session, project, now), "What the agent said", lambda row: row.dismissal or ""),
                 *_silences(session, project, now),
                 "### Agents",
                 table(("Agent", "Runs in 24h", "Spend", "State"), agents),
                 "### Sources",
                 table(("Source", "State"), sources),
-                small(["This page changes only while ticks run. `prefect-triage status` says whether they do."]),
+                small([f"Drawn {clock(now)}", "This page changes only while ticks run; see `prefect-triage status`."]),
             ]
         )
 
@@ -54,29 +61,24 @@ def _incidents(session: Session, links: Links) -> Iterator[str]:
 
 def _cards(views: Sequence[IncidentView], links: Links) -> Iterator[str]:
     for view in views:
-        finding, incident = view.finding, view.incident
-        lines = [link(f"**{markdown(finding.headline)}**", links.card(incident.id))]
-        if incident.state is IncidentState.OPEN and finding.next_step:
-            lines.append(f"Next step: {markdown(finding.next_step, 300)}")
+        incident = view.incident
+        lines = [link(f"**{markdown(view.headline)}**", links.card(incident.id))]
+        if view.next_step:
+            lines.append(f"Next step: {markdown(view.next_step, 300)}")
         facts = [markdown(str(incident.entity), 120), lifetime(incident), incident.name]
         if run := view.unsettled:
             facts.append(f"**{markdown(state_of(run))}**")
         yield "<br>".join([*lines, small(facts)])
 
 
-def _unreviewed(session: Session, project: Project) -> Iterator[str]:
-    waiting = unreviewed(session, project)
-    yield "### Unreviewed signals"
-    if not waiting:
-        yield "None."
-    else:
-        rows = [
-            (markdown(str(row.entity), 120), markdown(row.signal["text"], 300), markdown(why_waiting(row)))
-            for row in waiting[:MOST_UNREVIEWED]
-        ]
-        yield table(("Entity", "Signal", "Why it waits"), rows)
-        if len(waiting) > MOST_UNREVIEWED:
-            yield f"These are the worst of {len(waiting):,}. `prefect-triage status --json` lists them all."
+def _signals(rows: Sequence[TrackedSignal], header: str, remark: Callable[[TrackedSignal], str]) -> Iterator[str]:
+    cells = [
+        (markdown(str(row.entity), 120), markdown(row.signal["text"], 300), markdown(remark(row), 400))
+        for row in rows[:MOST_SIGNALS]
+    ]
+    yield table(("Entity", "Signal", header), cells) if rows else "None."
+    if len(rows) > MOST_SIGNALS:
+        yield f"These are the worst of {len(rows):,}. `prefect-triage status --json` lists them all."
 
 
 def _silences(session: Session, project: Project, now: float) -> Iterator[str]:

@@ -40,3 +40,7 @@ def detector_of(signal: Signal) -> Detector | None:
 
 def symptom_of(signal: Signal) -> Symptom:
     return detector.symptom if (detector := detector_of(signal)) else Symptom.OTHER
+
+
+def headline_of(signal: Signal) -> str:
+    return detector.headline(signal) if (detector := detector_of(signal)) else "is behaving unusually"

@@ -31,6 +31,7 @@ class Tuning:
     # the first horizon at `roomy` to the second at `high`.
     roomy: float = 0.7
     horizons: tuple[float, float] = (3 * HOUR, 24 * HOUR)
+    grave_within: float = 3 * HOUR
     leniency: float = 2.0  # multiplies the horizon once it is a signal
     spans: tuple[float, ...] = (15 * MINUTE, 30 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR)  # a trend is sought over each
     reach: float = 12  # a trend is carried forward at most this many times as long as it has lasted
@@ -132,6 +133,7 @@ class Capacity(Detector):
             usual=usual,
             limit=kind.limit,
             reaches_limit_at=timeline.end + left if left else None,
+            grave=left < TUNING.grave_within,
             measurement=series.name,
             labels=series.labels,
         )

@@ -86,4 +86,4 @@ class CrashLoop(Detector):
                 text = f"keeps restarting: {one_line(key.subject, 100)} {times} since {clock(began)}"
                 text += f", usually {number(usual * HOUR)} an hour" if seconds else ""
                 chart = timeline.chart("restarts an hour", hits[row] / timeline.widths * HOUR, began, 0, usual * HOUR)
-                yield Signal(*key, self.kind, text, TUNING.severity, began, chart)
+                yield Signal(*key, self.kind, text, TUNING.severity, began, chart, grave=True)

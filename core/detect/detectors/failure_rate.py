@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....catalog.durations import HOUR, MINUTE
+from ....catalog.durations import DAY, HOUR, MINUTE
 from ...model.signal import Kind, Signal, SignalKey
 from ...text.format import clock, number
 from .. import streaks
@@ -182,15 +182,17 @@ def _rows(
     past = timeline.ends <= np.minimum(since, timeline.start)[:, None]
     # But an entity that was failing when first seen, and has gone on so for hours, is simply like that.
     is_broken = failures.are_results & (hits.sum(axis=1) > TUNING.most_of_an_entity * among.sum(axis=1))
-    past[(since < timeline.end - TUNING.look_back) & (among.sum(axis=1, where=past) == 0) & ~is_broken] = (
-        timeline.ends <= timeline.start
-    )
+    is_old = (timeline.edges[0] < since) & (since < timeline.end - TUNING.look_back)
+    past[is_old & (among.sum(axis=1, where=past) == 0) & ~is_broken] = timeline.ends <= timeline.start
 
     def learnt(rows: Bools | slice, trials: Floats, assumed: Assumed) -> Floats:
         share = usual_share(timeline, hits[rows], trials[rows], past[rows], assumed.share, assumed.weight)
         return np.maximum(share, assumed.least)
 
     trials, usual = among.copy(), learnt(slice(None), among, TUNING.of_events)
+    # Once an incident has outlasted the week of history, only its signal remembers what was usual.
+    for i in np.flatnonzero(since <= timeline.edges[0] + DAY).tolist():
+        usual[i] = source.ongoing[FailureRate.kind][counts.keys[int(block[i])]].usual or usual[i]
     by_time = (usual > TUNING.most_of_an_entity) | (one_sided and not failures.are_results)
     if by_time.any():
         watched = np.where(timeline.starts >= first_spoke, timeline.widths * TRIALS_A_SECOND, 0)
@@ -290,6 +292,7 @@ def _signal(timeline: Timeline, row: _Row, first: int, since: float, what: str, 
     bounds = (0, shown) if has_history else (None, None)
     chart = timeline.chart("% failed", 100 * ratio(row.hits, row.among), since, *bounds)
     signal = replace(signal, text=text, severity=max(10 * math.sqrt(share), 1), chart=chart, current=share)
+    signal = replace(signal, grave=share >= TUNING.most_of_an_entity)
     return signal if row.by_time else replace(signal, usual=usual)
 
 

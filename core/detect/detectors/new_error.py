@@ -72,7 +72,7 @@ class NewError(Detector):
             hourly = np.where(among > 0, hits / timeline.widths * HOUR, np.nan)
             severity = float(np.interp(math.sqrt(seen / after), (0, 1), (TUNING.least_severity, 10)))
             chart = timeline.chart("lines an hour", hourly, since, 0, 0)
-            yield Signal(*key, self.kind, text, severity, since, chart, template=key.subject)
+            yield Signal(*key, self.kind, text, severity, since, chart, template=key.subject, changed_at=since)
 
     def _plain_candidates(self, source: SourceSeries) -> set[SignalKey]:
         """The plain templates that began lately, and that have never outnumbered their entity's labelled failures."""
@@ -118,7 +118,9 @@ def _labelled_as_failures(source: SourceSeries, keys: set[SignalKey]) -> Iterato
 def with_new_error(signals: Iterable[Signal], errors: Sequence[Signal]) -> Iterator[Signal]:
     """Adds to each signal the worst new error of its entity, since that often says why it fails."""
     telling = {error.entity: error.template for error in reversed(errors) if _is_sentence(error.template)}
+    newest = {error.entity: error.since for error in sorted(errors, key=lambda error: error.since)}
     for signal in signals:
+        signal = replace(signal, changed_at=newest.get(signal.entity, 0))
         template = telling.get(signal.entity, signal.template)
         if signal.kind != NewError.kind and template != signal.template:
             signal = replace(signal, text=f"{signal.text}; {_mention(template)}", template=template)

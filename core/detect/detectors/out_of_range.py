@@ -29,24 +29,26 @@ from ..timeline import FINE, Timeline
 @dataclass(frozen=True)
 class Tuning:
     # A view must be beyond one of these three ranges, by so many widths of that range.
-    past_record: float = 0.1  # the week's lowest to highest
-    past_usual: float = 1.0  # the usual range
-    past_earlier: float = 2.0  # the range before a slow creep began, since a creep drags the record along
+    beyond_record: float = 0.1  # the week's lowest to highest
+    beyond_usual: float = 1.0  # the usual range
+    beyond_earlier: float = 2.0  # the range before a slow creep began, since a creep drags the record along
     usual_share: float = 0.95  # the usual range holds this share of hours on each side, and this time of every day
     creep_hours: int = 12
     creep_stage: float = 0.2  # each half of those hours must have added this share of the creep
     # It must also be large enough to matter.
-    past_noise: float = 2.0  # in typical changes from one bucket to the next
+    beyond_noise: float = 2.0  # in typical changes from one bucket to the next
     least_points: float = 0.01  # for a percentage, as a share of its full scale
     # A short history has not shown its extremes yet, and under a day it has not shown its daily cycle.
     least_readings: int = 5
-    youngest: float = 6 * HOUR  # the noise margin grows by a day divided by the history's age, or by this if more
+    youngest: float = 6 * HOUR  # a history of half a day adds 2 to `beyond_noise`; one of this age or less adds 4
     first_day_change: float = 2.0  # multiplies the least change that matters
     first_day_change_either_way: float = 5.0  # the same, where the name does not say which way is worse
     dense: int = 60  # with more readings an hour, some are always far out, so only means are judged
     spike_left: float = 0.25  # the hour's mean counts only while the last minutes show this share of its rise
-    total_rises: int = 4  # with this many rises, plus `rises_per_fall` for each fall, it is a running total
-    rises_per_fall: int = 20
+    total_rises: int = (
+        4  # with this many rises, plus `rises_per_pause` for each step that is none, it is a running total
+    )
+    rises_per_pause: int = 20
     # Once it is a signal.
     leniency: float = 0.5  # multiplies every margin, so that it does not come and go at the edge
     new_normal: float = 6 * HOUR  # after this long the new level is accepted
@@ -107,15 +109,21 @@ class OutOfRange(Detector):
         since = source.since(self.kind, readings.keys)
         has_worse_side = np.array([kind.worse != 0 for kind in readings.kinds])
         lasting = abs(timeline.end - since) < np.where(has_worse_side, TUNING.new_normal_when_worse, TUNING.new_normal)
+        lasting |= np.isfinite(since) & _is_still_moving(timeline, readings)
         onsets = np.where(lasting, since, timeline.starts[first])
+        # The first day of the timeline stands in for the past, once the onset is older than that.
+        past = timeline.ends <= np.maximum(onsets, timeline.edges[0] + DAY)[:, None]
         strictness = source.strictness * np.where(lasting, TUNING.leniency, 1)
-        for row, found in _excursions(timeline, readings, timeline.ends <= onsets[:, None], strictness).items():
+        for row, found in _excursions(timeline, readings, past, strictness).items():
             yield self._signal(timeline, readings, row, found, float(onsets[row]))
         # Between two readings nothing has changed.
-        awaited = readings.count[:, timeline.last(TUNING.patience) :].any(axis=1) & ~readings.count[:, first:].any(
-            axis=1
+        is_between_readings = readings.count[:, timeline.last(TUNING.patience) :].any(axis=1) & ~readings.count[
+            :, first:
+        ].any(axis=1)
+        yield from (
+            source.ongoing[self.kind][readings.keys[row]]
+            for row in np.flatnonzero(lasting & is_between_readings).tolist()
         )
-        yield from (source.ongoing[self.kind][readings.keys[row]] for row in np.flatnonzero(lasting & awaited).tolist())
 
     def _signal(self, timeline: Timeline, readings: Readings, row: int, found: _Excursion, since: float) -> Signal:
         key, kind, series, rose = readings.keys[row], readings.kinds[row], readings.series[row], found.direction == RISE
@@ -139,6 +147,14 @@ class OutOfRange(Detector):
             measurement=series.name,
             labels=series.labels,
         )
+
+
+def _is_still_moving(timeline: Timeline, readings: Readings) -> Bools:
+    """Whether the last hours averaged beyond anything before them. A level that keeps moving is no new normal."""
+    recent = timeline.last(TUNING.new_normal)
+    level = ratio(readings.total[:, recent:].sum(axis=1), readings.count[:, recent:].sum(axis=1))
+    before = ratio(readings.total[:, :recent], readings.count[:, :recent])
+    return (level > highest(before)) | (level < -highest(-before))
 
 
 def _excursions(timeline: Timeline, readings: Readings, past: Bools, strictness: Floats) -> dict[int, _Excursion]:
@@ -192,8 +208,9 @@ def _views(timeline: Timeline, readings: Readings, past: Bools, age: Floats) -> 
     is_dense = readings.count[:, hour_ago:].sum(axis=1) > TUNING.dense
     singles = {way: np.where(is_dense | has_outliers, np.nan, highest(extremes[way][:, first:])) for way in extremes}
     peaks = {way: np.where(past, extremes[way], np.nan) for way in extremes}
-    # The past is kept by the hour, so nobody knows what a few minutes of it averaged. The hour's peak is one bound. For
-    # dense readings there is a tighter one: the hour's whole departure from its neighbours, packed into those minutes.
+    # The past is kept by the hour, so we must estimate the highest that a few minutes of it averaged. The hour's peak
+    # is one bound. For dense readings a better one assumes that all of the hour's excess over the hours beside it came
+    # in one burst: an hour that averaged 10 above its neighbours may have held five minutes at 120 above.
     departure = np.zeros_like(means)
     departure[:, 1:-1] = np.nan_to_num(abs(means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2))
     packed = np.where(is_dense[:, None], departure * (timeline.widths / seconds - 1).clip(0), np.inf)
@@ -211,15 +228,17 @@ def _beyond(
 ) -> tuple[Floats, Floats, Floats]:
     """By how many widths each value is above its range (0 if it is not), and that range's bottom and top."""
     changes = steps(highs)
-    noise = np.nan_to_num(quantile(abs(changes), 0.5)) * (TUNING.past_noise + DAY / age.clip(TUNING.youngest))
+    noise = np.nan_to_num(quantile(abs(changes), 0.5)) * (TUNING.beyond_noise + DAY / age.clip(TUNING.youngest))
     # A running total has no range to leave.
-    noise[(changes > 0).sum(axis=1) >= TUNING.total_rises + TUNING.rises_per_fall * (changes <= 0).sum(axis=1)] = np.inf
+    noise[(changes > 0).sum(axis=1) >= TUNING.total_rises + TUNING.rises_per_pause * (changes <= 0).sum(axis=1)] = (
+        np.inf
+    )
     creep_began = timeline.hours - TUNING.creep_hours
     earlier = np.where(_has_crept(timeline, now, highs) & (age >= DAY), highest(highs[:, :creep_began]), np.nan)
     ranges = (
-        (-highest(negated_lows[:, :creep_began]), earlier, TUNING.past_earlier),
-        (-_usual_top(timeline, negated_lows), _usual_top(timeline, highs), TUNING.past_usual),
-        (-highest(negated_lows), highest(highs), TUNING.past_record),
+        (-highest(negated_lows[:, :creep_began]), earlier, TUNING.beyond_earlier),
+        (-_usual_top(timeline, negated_lows), _usual_top(timeline, highs), TUNING.beyond_usual),
+        (-highest(negated_lows), highest(highs), TUNING.beyond_record),
     )
     found = np.zeros((3, len(now)))
     for bottom, top, margin in ranges:  # where it is beyond several, the last one is reported

@@ -51,7 +51,10 @@ class ThresholdCrossing(Detector):
         for end in reversed([window.end - back for back in range(0, MINUTE, condition.window)]):
             start = max(end - condition.window, 0 if is_about_absence else visibility.resumed_at)
             found = _crossings(replace(window, start=start, end=end), condition)
-            yield from (s for s in found if not (is_about_absence and s.source in visibility.unreachable))
+            for signal in found:
+                is_incomplete = signal.source in visibility.unreachable or visibility.lag_of(signal.entity, end)
+                if not (is_about_absence and is_incomplete):
+                    yield signal
 
     def is_over(self, signal: Signal, source: SourceSeries) -> bool:
         """A whole window must have passed since the one that crossed, with events in it."""

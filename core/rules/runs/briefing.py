@@ -4,13 +4,14 @@ from typing import Literal
 
 from sqlmodel import Session, col, select
 
+from ....catalog.agents import Agent
 from ....catalog.triggers import Filter, Trigger
 from ...agents.assignment import Assignment, EarlierFinding
 from ...diagnose.evidence import watching_everything
 from ...evidence.summary import summarize
 from ...evidence.tools import timeline
 from ...store.query.selection import Selection
-from ...store.tables.runs import FindingRecord, Run, read_session, write_session
+from ...store.tables.runs import FindingRecord, Run, Watermark, read_session, write_session
 from ...text.format import clock
 from ..project import Project
 from ..records import load_finding, load_signals
@@ -36,9 +37,9 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
             text, kept = _timeline_text(project, catalog.trigger(run.trigger), run), None
         run = _keep_input(project, run, text, kept, now)
     with read_session(project.db) as session:
-        earlier = _earlier_findings(session, run)
+        earlier, watermark = _earlier_findings(session, run), session.get(Watermark, run.trigger)
     return Assignment(
-        agent=catalog.agent(run.agent),
+        agent=catalog.agent(run.agent) if run.overrules is None else Agent(name=run.agent, preset="rca"),
         kind=kind,
         start=run.start,
         at=run.at,
@@ -51,6 +52,7 @@ def brief(project: Project, run: Run, now: float) -> Assignment:
         earlier=earlier,
         max_rounds=run.max_rounds,
         now=run.horizon or now,
+        watched_from=watermark.watched_from if watermark else now,
     )
 
 

@@ -46,7 +46,7 @@ class Delivery:
 
 
 def delivery_of(batch: Batch, arrival: float | None, primary: str | None) -> Delivery:
-    """Turns a batch into columns. With no `arrival`, as for a pulled source, its events never count as late."""
+    """Turns a batch into columns. With no `arrival`, as on a source's first pull, its events never count as late."""
     times = to_micros(batch.times).tolist()
     lines = {TEXT: batch.texts, **{DETAIL + name: values for name, values in batch.details.items()}}
     columns = {

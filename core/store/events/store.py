@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ....catalog.durations import HOUR, MINUTE
+from ....catalog.durations import MINUTE
 from ....catalog.errors import StoreError
 from ....catalog.schema import Catalog
 from ....catalog.sources import FINDINGS, WHOLE_SOURCE
 from ....catalog.triggers import Filter
-from ...model.entity import Entity
 from ...model.event import EVENT_ID, Appended, Batch, CursorMove, Event, Rejection
 from ...text.failure_words import Vocabulary
 from ..database import Database
@@ -21,6 +20,7 @@ from ..disk import NoRoomError
 from ..query.counting import count_values
 from ..query.failing import find_failing
 from ..query.grid import Family, Grid, Keep, assemble
+from ..query.lateness import Lateness, arrival_edges, lateness
 from ..query.selection import Selection
 from ..query.skimming import Skim, skim
 from ..query.snapshot import Caches, Snapshot, SourceView
@@ -37,7 +37,6 @@ from .receipts import claim, delivery_digest, digests, recorded
 from .staging import delivery_of
 from .states import SourceStates, keep_rejections, source_row, update_source
 
-LATELY = 2 * HOUR
 """`lags` looks this far back for events that arrived late."""
 
 
@@ -68,7 +67,8 @@ class EventStore:
         if source != FINDINGS:  # the disk's reserve is there so that ticks can go on
             self._require_room(now)
         has_dropped_labels = False
-        delivery = delivery_of(batch, None if cursor else now, primary)
+        # A pulled event is late only if the pull before this one should already have found it.
+        delivery = delivery_of(batch, self.states.get(source).last_ok if cursor else now, primary)
         ids, day = digests(f"id/{source}", batch.ids or ()), writer.day_of(now)
         with self._db.write(EVENTS_LOCK) as connection:
             state = source_row(connection, source)
@@ -221,19 +221,16 @@ class EventStore:
                 minutes.setdefault(source, set()).update(new[np.diff(new, prepend=new[:1] - 1) > 0].tolist())
         return {source: [float(minute * MINUTE) for minute in sorted(found)] for source, found in minutes.items()}
 
-    def lags(self, selection: Selection, now: float) -> dict[Entity, float]:
-        """Returns each entity's longest recent delay in posting events, if that is between a minute and an hour."""
-        edges = np.arange((now - LATELY) // MINUTE, now // MINUTE + 2) * MINUTE
+    def lateness(self, selection: Selection, now: float, watched_from: float) -> list[Lateness]:
+        """Returns the entities whose events have been arriving more than a minute late."""
+        hours, minutes = arrival_edges(now)
+        edges = np.concatenate([hours[:-1], minutes])
         spans = spans_between(to_micros(edges.tolist()))
         with self._snapshot() as snapshot:
-            families = [Family(view.source, "lag", view.lag_cells(spans)) for view in self._views(snapshot, selection)]
-        grid = assemble(families, len(edges) - 1)
-        # Events over an hour old are history being loaded, which says nothing of how late live events are.
-        loading = grid.high > HOUR
-        loading[:, 1:] |= loading[:, :-1]
-        worst = np.where(loading, 0, np.nan_to_num(grid.high)).max(axis=1, initial=0)
-        late = sorted(zip(worst.tolist(), grid.series, strict=True))
-        return {series.entity: lag for lag, series in late if lag}
+            views = self._views(snapshot, selection)
+            families = [Family(view.source, "lag", view.lag_cells(spans, len(hours) - 1)) for view in views]
+        lags = assemble(families, len(edges) - 1)
+        return list(lateness(lags, edges, now, watched_from, lambda cuts: self.grid(selection, cuts, ["events"])))
 
     @contextmanager
     def _snapshot(self) -> Generator[Snapshot]:

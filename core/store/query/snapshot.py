@@ -148,9 +148,11 @@ class SourceView:
         rows = self._snapshot.chunks.spans(self.source, start, end)
         return (len(rows), min(row[1] for row in rows), max(row[2] for row in rows)) if rows else None
 
-    def lag_cells(self, arrivals: Spans) -> Iterator[Cells]:
-        """Yields how late the events were that arrived in these whole minutes."""
-        yield from self._rolled_cells(MINUTE, arrivals, self._segments("lag", MINUTE, arrivals))
+    def lag_cells(self, arrivals: Spans, hours: int) -> Iterator[Cells]:
+        """Yields how late the events were that arrived in these spans: first `hours` whole hours, and then minutes."""
+        for step, part in ((HOUR, slice(hours)), (MINUTE, slice(hours, None))):
+            spans = Spans(arrivals.start[part], arrivals.end[part], arrivals.column[part])
+            yield from self._rolled_cells(step, spans, self._segments("lag", step, spans))
         for table in self._tail():
             frame = self.frame(table.take(np.argsort(table[ARRIVAL])))
             inside, columns = arrivals.locate(frame.table[ARRIVAL] * MICROS)

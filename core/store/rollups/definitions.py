@@ -91,6 +91,7 @@ def rolled_up(rollup: Any, table: Table) -> Iterator[tuple[Shelf, Cells]]:
             yield Shelf(rollup.id, kind, HOUR), replace(cells, bucket=cells.bucket // (HOUR // MINUTE)).summed()
     if ARRIVAL in table.names and (late := cells_of(frame, "lag", frame.table[ARRIVAL] // MINUTE)):
         yield Shelf(rollup.id, "lag", MINUTE), late.summed()
+        yield Shelf(rollup.id, "lag", HOUR), replace(late, bucket=late.bucket // (HOUR // MINUTE)).summed()
 
 
 def build(db: Database, name: tuple[str, str]) -> None:

@@ -13,7 +13,7 @@ from sqlmodel import Field, Session, SQLModel, col  # pyright: ignore[reportUnkn
 
 from ....catalog.schema import Catalog
 from ...model.entity import Entity
-from ...model.reasons import Note, NoteKind, Outcome, Reason, ReasonCode, RunStatus, WokenBy
+from ...model.reasons import MessageEvent, Note, NoteKind, Outcome, Reason, ReasonCode, RunStatus, WokenBy
 from ..database import Database
 
 
@@ -73,6 +73,8 @@ class Run(SQLModel, table=True):
     from_agent: str | None = None
     """Set when a handoff started it, and on a rerun of such a run."""
     rerun_of: int | None = None
+    overrules: str | None = column(AnyText, default=None)
+    """Set on a note of the safety net: what the model had said, or empty if a cooldown held the signal back."""
     depth: int = 0
     """How many handoffs led to it."""
     label: str | None = None
@@ -169,6 +171,10 @@ class Incident(EntityRow, table=True):
     held_until: float = column(Double, default=0.0)
     """A finding that has no signals keeps the incident open until this time."""
     closed_at: float | None = column(Double, default=None)
+    told_at: float | None = column(Double, default=None)
+    """When people last got a message about it."""
+    can_recover: bool = False
+    """It has signals whose end proves a recovery, so people are told when it closes."""
     version: int = 1
     """Goes up whenever its card would read differently."""
     published_version: int = 0
@@ -225,6 +231,16 @@ class TrackedSignal(EntityRow, table=True):
     waiting_for: str | None = None
     """The agent that could not take it."""
     notified: bool = False
+    """People were told that its run did not conclude."""
+    was_grave: bool = False
+    is_told: bool = False
+    is_told_grave: bool = False
+    """Whether people were sent a finding on it at all, and whether they were after it had turned grave."""
+    dismissed_at: float | None = column(Double, default=None)
+    dismissal: str | None = column(AnyText, default=None)
+    """What the agent said when it concluded without telling anyone."""
+    ended_at: float | None = column(Double, default=None)
+    """The end of the window in which it was found to be over."""
     silence_id: int | None = None
     incident_id: int | None = None
 
@@ -274,9 +290,13 @@ class QueuedMessage(SQLModel, table=True):
     __tablename__: ClassVar[Any] = "notice"
 
     id: int = Field(default=None, primary_key=True)
-    run_id: int = Field(index=True)
+    event: MessageEvent = enum_column(MessageEvent)
+    run_id: int | None = Field(default=None, index=True)
+    """The run whose destinations it goes to. A `problem` has none."""
     finding_id: int | None = None
-    """The finding that ended the chain, or None for a message about a capped, exhausted or failed run."""
+    incident_id: int | None = Field(default=None, index=True)
+    words: dict[str, Any] | None = column(JSON, default=None)
+    """Its `headline`, `summary` and `next_step`, where they are not those of the finding."""
     created_at: float = column(Double)
     done_at: float | None = column(Double, default=None, index=True)
 

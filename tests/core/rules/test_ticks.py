@@ -23,6 +23,11 @@ def story(rows):
     ]
 
 
+def events(timeline):
+    with read_session(timeline.project.db) as session:
+        return list(session.exec(select(QueuedMessage.event).order_by(QueuedMessage.id)))
+
+
 def messages(timeline):
     with read_session(timeline.project.db) as session:
         return [(message.run_id, message.finding_id is not None) for message in session.exec(select(QueuedMessage))]
@@ -69,14 +74,14 @@ def test_an_incident_is_flagged_once_closes_on_recovery_and_a_later_one_is_new(s
         ("03:30", "rca", "ok", "checkout"),
     ]
     assert [(card["id"], card["status"]) for card in shop.cards()] == [("i2", "open"), ("i1", "closed")]
-    assert [is_conclusion for _, is_conclusion in messages(shop)] == [True, True]
+    assert events(shop) == ["finding", "recovered", "finding"]
 
 
-def test_a_lasting_signal_wakes_the_agent_again_after_four_hours():
+def test_unchanged_trouble_is_not_analysed_again():
     shop = Timeline(chain(), watch_from=120)
     shop.traffic(0, 120)
     woken = story(live(shop, 120, 390, ["checkout"]))
-    assert [entry[0] for entry in woken if entry[1] == "triage" and "checkout" in entry] == ["02:10", "06:10"]
+    assert [entry[0] for entry in woken if entry[1] == "triage" and "checkout" in entry] == ["02:10"]
 
 
 def test_a_backlog_is_one_run_and_reports_an_incident_that_came_and_went(shop):
@@ -87,7 +92,7 @@ def test_a_backlog_is_one_run_and_reports_an_incident_that_came_and_went(shop):
     assert triage["results"][0] == "caught up on 18 windows"
     assert [finding["key"] for finding in triage["findings"]] == ["search"]
     assert rca["findings"][0]["verdict"] == "resolved"
-    assert messages(shop) == []
+    assert events(shop) == ["recovered"]
     assert shop.tick(300) == []
 
 
@@ -102,10 +107,11 @@ def test_late_events_have_their_window_judged_again_without_a_second_flag(shop):
     assert [entry for entry in story(live(shop, 160, 170)) if "checkout" in entry] == []
 
 
-def test_events_over_an_hour_late_are_not_judged(shop):
+def test_events_that_are_hours_late_are_judged(shop):
     live(shop, 120, 220)
     shop.traffic(120, 130, "checkout", "500", 8, arriving=225)
-    assert story(live(shop, 220, 230)) == []
+    assert [entry[1] for entry in story(live(shop, 220, 230))] == ["triage", "rca"]
+    assert events(shop) == ["recovered"]
 
 
 @pytest.mark.parametrize("switch", [{"trigger": {"paused": True}}, {"triage": {"enabled": False}}])
@@ -236,7 +242,7 @@ def test_retries_for_a_fault_that_is_over_stay_with_its_incident():
     shop = with_history(chain(rca=BROKEN))
     rows = live(shop, 120, 130, ["checkout"]) + live(shop, 130, 300)
     assert sum(row["status"] == "failed" for row in rows) > 3
-    assert (len(shop.cards()), len(messages(shop))) == (1, 1)
+    assert (len(shop.cards()), events(shop)) == (1, ["failed", "recovered"])
 
 
 def test_an_agent_that_always_wakes_is_shown_the_windows_and_signals_it_failed_on():

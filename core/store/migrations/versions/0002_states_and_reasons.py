@@ -48,6 +48,7 @@ def upgrade() -> None:
     op.add_column("store", sa.Column("catalog_file", sa.Text()))
     op.add_column("store", sa.Column("filler", sa.LargeBinary()))
 
+    _record_what_was_told()
     op.drop_column("run", "started_at")
     op.add_column("run", sa.Column("reason_code", sa.String()))
     op.execute(f"UPDATE run SET reason_code = {REASON_CODE}, depth = depth - 1")  # depth counted runs, not handoffs
@@ -55,6 +56,35 @@ def upgrade() -> None:
     runs, connection = sa.table("run", sa.column("id", sa.Integer()), sa.column("notes", sa.JSON())), op.get_bind()
     for run_id, lines in connection.execute(sa.select(runs).where(sa.cast(runs.c.notes, sa.Text()) != "[]")).all():
         connection.execute(runs.update().where(runs.c.id == run_id).values(notes=[_note(line) for line in lines]))
+
+
+def _record_what_was_told() -> None:
+    """An incident that is open counts as told, so that the upgrade pages no one again."""
+    op.add_column("run", sa.Column("overrules", sa.Text()))
+    op.add_column("incident", sa.Column("told_at", sa.Double()))
+    op.add_column("incident", sa.Column("can_recover", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.execute("UPDATE incident SET told_at = flagged_at")
+    op.execute("UPDATE incident SET can_recover = TRUE WHERE id IN (SELECT incident_id FROM tracked_signal)")
+    for name in ("was_grave", "is_told", "is_told_grave"):
+        op.add_column("tracked_signal", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    for name, kind in (("dismissed_at", sa.Double()), ("dismissal", sa.Text()), ("ended_at", sa.Double())):
+        op.add_column("tracked_signal", sa.Column(name, kind))
+    told = "state = 'reviewed' AND incident_id IS NOT NULL"
+    op.execute(f"UPDATE tracked_signal SET is_told = TRUE, is_told_grave = reviewed_severity >= 5 WHERE {told}")
+    op.execute(f"UPDATE tracked_signal SET was_grave = TRUE WHERE ({told} OR notified) AND reviewed_severity >= 5")
+    op.execute("UPDATE tracked_signal SET ended_at = last_at WHERE presence = 'over'")
+    op.execute(
+        "UPDATE tracked_signal SET dismissed_at = reviewed_at, dismissal = agent || ' saw no trouble'"
+        " WHERE state = 'reviewed' AND presence = 'active' AND incident_id IS NULL"
+    )
+    with op.batch_alter_table("notice") as notice:
+        notice.alter_column("run_id", existing_type=sa.Integer(), nullable=True)
+        notice.add_column(sa.Column("event", sa.String(), nullable=False, server_default="finding"))
+        notice.add_column(sa.Column("incident_id", sa.Integer()))
+        notice.add_column(sa.Column("words", sa.JSON()))
+    op.create_index("ix_notice_incident_id", "notice", ["incident_id"])
+    op.execute("UPDATE notice SET incident_id = (SELECT incident_id FROM finding WHERE id = notice.finding_id)")
+    op.execute("UPDATE notice SET event = (SELECT status FROM run WHERE id = notice.run_id) WHERE finding_id IS NULL")
 
 
 def _note(line: str) -> dict[str, str]:

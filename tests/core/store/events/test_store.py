@@ -37,7 +37,7 @@ def test_an_empty_store_answers_every_question(store):
     assert store.grid(WEB, [T0, T0 + 60, T0 + 120]).count.shape == (0, 2)
     assert (texts(store), store.get(["ev1", "nonsense", "ev" + "9" * 40]), store.label_names(["web"])) == ([], [], [])
     assert (store.extent(["web"]), store.mark(), store.minutes_changed(["web"], 0)) == (None, 0, {})
-    assert store.lags(WEB, T0) == {}
+    assert store.lateness(WEB, T0, T0) == []
     assert store.states.get("web") == SourceState()
 
 
@@ -138,15 +138,16 @@ def test_the_minutes_that_changed_since_a_mark(store, tiny):
 
 
 @pytest.mark.parametrize("sealed", [False, True])
-def test_lateness_is_remembered_unless_the_events_were_pulled_or_history(store, tiny, sealed):
+def test_lateness_is_remembered_but_not_that_of_a_first_pull_or_of_history(store, tiny, sealed):
     ages = [("late", 900), ("late", 200), ("prompt", 30), ("history", 7200), ("history", 600)]
     store.append("web", batch_of([{"at": T0 - age, "service": name} for name, age in ages]), now=T0)
     store.append("jobs", some(1, T0 - 600), now=T0, cursor=CursorMove(None, "1"))
     if sealed:
         store.maintain(T0)
     both = Selection(("web", "jobs"))
-    assert store.lags(both, T0 + 600) == {Entity("service", "late"): 900}
-    assert store.lags(both, T0 + 3 * 3600) == {}
+    late = {each.entity.key: each.seconds for each in store.lateness(both, T0 + 600, watched_from=T0)}
+    assert late == {"late": 900 * 1.25, "history": 600}
+    assert store.lateness(both, T0 + 3 * 3600, watched_from=T0) == []
 
 
 def test_a_frame_can_be_read_after_its_chunk_was_merged_away_or_expired(store, tiny):

@@ -1,0 +1,77 @@
+"""Learns how late each entity's events arrive, so that waiting for the next batch is not taken for silence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....catalog.durations import DAY, HOUR, MINUTE
+from ...model.entity import Entity
+from ..events.columns import Floats, Mask
+from .grid import Grid
+
+LATELY = 2 * HOUR
+"""Arrivals are known to five minutes for this long, and a delay counts for at least this long."""
+REMEMBERED = 15 * DAY
+"""Earlier arrivals are known by the hour or the day for this long, which covers a weekly upload."""
+_BUCKET = 5 * MINUTE
+_LONG = 10 * MINUTE
+_MARGIN = 1.25
+"""A batch may come a little later than the ones before it, so a long delay is stretched by this factor."""
+_CAUGHT_UP = 4
+"""An entity has caught up once its events arrive this many times sooner than they did."""
+_ZONE_STEP = 30 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Lateness:
+    entity: Entity
+    source: str
+    seconds: float
+    """Its events from this long ago may still be on their way."""
+    clock_offset: float = 0
+    """Set when every event is late by the same whole number of half hours, as with a wrong time zone."""
+
+
+def arrival_edges(now: float) -> tuple[Floats, Floats]:
+    """The edges of the buckets of arrival: those made of whole hours, and then those made of whole minutes."""
+    by_minute = (now - LATELY) // HOUR * HOUR
+    hours = np.union1d(np.arange(0, REMEMBERED, DAY), np.arange(0, 2 * DAY, HOUR))
+    return by_minute - hours[::-1], np.arange(by_minute, now + _BUCKET + 1, _BUCKET)
+
+
+def lateness(
+    lags: Grid, edges: Floats, now: float, watched_from: float, count_events: Callable[[list[float]], Grid]
+) -> Iterator[Lateness]:
+    """`lags` holds how late the events were that arrived between each two `edges`."""
+    ends = edges[1:].clip(max=now)
+    delays = np.nan_to_num(lags.high)
+    # A long delay that nothing came before is history being loaded. It counts only from when the watch began.
+    arrived = np.where(delays > 0, ends, np.inf)
+    waited = ends - np.minimum(arrived.min(axis=1, initial=np.inf), watched_from)[:, None]
+    delays = np.where(delays > HOUR, delays.clip(max=waited.clip(0) + np.diff(edges)), delays)
+    delays[now - ends > np.maximum(LATELY, 2 * delays)] = 0
+
+    worst = delays.max(axis=1, initial=0)
+    last_long = len(ends) - 1 - (delays * _CAUGHT_UP >= worst[:, None])[:, ::-1].argmax(axis=1)
+    since = {row: float(ends[last_long[row]] + _BUCKET) for row in np.flatnonzero(worst > _LONG).tolist()}
+    starts = sorted({at for at in since.values() if at < now})
+    later = count_events([*starts, now]) if starts else None
+    counts = dict(zip((series[:2] for series in later.series), later.count, strict=True)) if later else {}
+    for row, series in enumerate(lags.series):
+        seconds, own = float(worst[row]), counts.get(series[:2])
+        # Events that happened after the last long delay have already arrived, so that delay is over.
+        if own is not None and since.get(row, now) < now and own[starts.index(since[row]) :].any():
+            seconds = float(delays[row, last_long[row] + 1 :].max(initial=0))
+        if seconds:
+            offset = _clock_offset(lags.low[row], lags.high[row], ends > now - LATELY) if seconds > _LONG else 0
+            yield Lateness(series.entity, series.source, seconds * (_MARGIN if seconds > _LONG else 1), offset)
+
+
+def _clock_offset(low: Floats, high: Floats, is_recent: Mask) -> float:
+    """A batch holds events of many ages. Under a wrong clock, the newest event of each arrival is equally old."""
+    newest = low[is_recent & ~np.isnan(high)]
+    if len(newest) < 3:
+        return 0
+    offset = round(float(newest.min()) / _ZONE_STEP) * _ZONE_STEP
+    return offset if offset >= HOUR and (abs(newest - offset) <= _LONG).all() else 0
