@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from ...catalog.agents import Agent
 from ...catalog.durations import HOUR, MINUTE
+from ..detect.detector import Symptom
+from ..detect.detectors import symptom_of
 from ..detect.engine import Engine
 from ..diagnose.diagnosis import as_recovered, describe, diagnose
 from ..diagnose.evidence import Evidence
@@ -54,7 +56,10 @@ def _is_over(assignment: Assignment, scope: Scope, entity: Entity, signals: Sequ
     engine = Engine(scope.events, scope.catalog, trigger, params, only=entity)
     start = max(assignment.at if now - assignment.at >= MINUTE else assignment.start, now - HOUR)
     own = narrowed_to(selection_of(trigger), entity)
-    if any(late.seconds > trigger.step for late in scope.events.lateness(own, now, assignment.watched_from)):
+    is_absent = any(symptom_of(signal) is Symptom.ABSENCE for signal in signals)
+    if not is_absent and any(
+        late.seconds > trigger.step for late in scope.events.lateness(own, now, assignment.watched_from)
+    ):
         # Its events come late, so the present is the time of the newest one.
         newest = next((float(frame.times[-1]) for frame in scope.events.scan(own, 0, now, newest_first=True)), now)
         now = newest // MINUTE * MINUTE + MINUTE

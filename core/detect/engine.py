@@ -49,8 +49,9 @@ class Engine:
         found: dict[tuple[Entity, Kind, str], Signal] = {}
         # A long window is judged an hour at a time, so that a short incident is not lost in it.
         for part in _hours(start, end) if isinstance(window.condition, Schedule) else ():
-            ongoing = list(self._against_history(window, Timeline(*part), ongoing))
-            for signal in ongoing:
+            raised = list(self._against_history(window, Timeline(*part), ongoing))
+            ongoing = {(signal.kind, signal.key): signal for signal in (*ongoing, *raised)}.values()
+            for signal in raised:
                 identity = (signal.entity, signal.kind, signal.subject)
                 if identity not in found or signal.severity >= found[identity].severity:
                     found[identity] = signal

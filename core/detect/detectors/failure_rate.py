@@ -116,8 +116,9 @@ def _is_healthy_again(
     first = source.timeline.bucket(signal.since)
     known = slice(first if among[:first].any() or failures.are_results else None)
     usual = hits[known].sum() / max(among[known].sum(), 1)
-    if failures.lacks_successes or usual > TUNING.most_of_an_entity:
+    if failures.lacks_successes or (signal.usual is None and usual > TUNING.most_of_an_entity):
         return True  # little but failures is logged here, so their end is the proof
+    usual = usual if among[:first].any() else 0
     usual = np.array(max(signal.usual or 0, usual, TUNING.of_events.least))
     current = np.maximum(signal.current or hits[first:].sum() / among[first:].sum(), CLEARLY * usual)
     fits = log_likelihood(tails(hits[first:]), tails(among[first:]), usual, current)
@@ -183,17 +184,19 @@ def _rows(
     # But an entity that was failing when first seen, and has gone on so for hours, is simply like that.
     is_broken = failures.are_results & (hits.sum(axis=1) > TUNING.most_of_an_entity * among.sum(axis=1))
     is_old = (timeline.edges[0] < since) & (since < timeline.end - TUNING.look_back)
-    past[is_old & (among.sum(axis=1, where=past) == 0) & ~is_broken] = timeline.ends <= timeline.start
+    is_settled = is_old & (among.sum(axis=1, where=past) == 0) & ~is_broken
+    past[is_settled] = timeline.ends <= timeline.start
 
     def learnt(rows: Bools | slice, trials: Floats, assumed: Assumed) -> Floats:
         share = usual_share(timeline, hits[rows], trials[rows], past[rows], assumed.share, assumed.weight)
         return np.maximum(share, assumed.least)
 
     trials, usual = among.copy(), learnt(slice(None), among, TUNING.of_events)
-    # Once an incident has outlasted the week of history, only its signal remembers what was usual.
-    for i in np.flatnonzero(since <= timeline.edges[0] + DAY).tolist():
-        usual[i] = source.ongoing[FailureRate.kind][counts.keys[int(block[i])]].usual or usual[i]
     by_time = (usual > TUNING.most_of_an_entity) | (one_sided and not failures.are_results)
+    # A long incident can fill the whole week of history. Its signal still knows what was usual before it.
+    for i in np.flatnonzero(np.isfinite(since) & ~is_settled & (not failures.lacks_successes)).tolist():
+        if remembered := source.ongoing[FailureRate.kind][counts.keys[int(block[i])]].usual:
+            by_time[i], usual[i] = False, remembered if since[i] <= timeline.edges[0] + DAY else usual[i]
     if by_time.any():
         watched = np.where(timeline.starts >= first_spoke, timeline.widths * TRIALS_A_SECOND, 0)
         trials[by_time] = np.maximum(watched, among[by_time])

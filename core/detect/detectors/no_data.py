@@ -10,6 +10,7 @@ from ...model.signal import Kind, Signal
 from ...text.format import clock, number, span
 from ..arrays import Bools, Floats, last_true
 from ..detector import Detector, Symptom
+from ..layout import Role
 from ..shares import CERTAIN
 from ..source_series import SourceSeries
 from ..timeline import DAYS, FINE, Timeline
@@ -59,8 +60,11 @@ class NoData(Detector):
         return list(self._silent(source, whole)) or list(self._silent(source, each))
 
     def is_over(self, signal: Signal, source: SourceSeries) -> bool:
-        timeline = source.timeline
-        return bool(source.events_of(signal.entity)[timeline.starts >= min(signal.since, timeline.start)].any())
+        """Events must be back. An entity that comes back only to fail has not recovered."""
+        timeline, row = source.timeline, source.layout.entities.get(signal.entity, slice(None))
+        after = timeline.starts >= signal.since
+        failed = [source.summed(group)[row][..., after].sum() for group in source.layout.groups[Role.FAILURE].values()]
+        return bool(source.events_of(signal.entity)[after].sum() > 2 * max(failed, default=0))
 
     def headline(self, signal: Signal) -> str:
         return "has gone silent"

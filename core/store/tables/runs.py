@@ -32,7 +32,7 @@ class Notes(TypeDecorator[list[Note]]):
     cache_ok = True
 
     def process_result_value(self, value: Any, dialect: Dialect) -> list[Note]:
-        return [Note(note["text"], NoteKind(note["kind"]), note.get("entity")) for note in value]
+        return [Note(note["text"], NoteKind(note["kind"]), note.get("entity")) for note in value or ()]
 
 
 def column(kind: Any, **options: Any) -> Any:

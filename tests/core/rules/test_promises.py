@@ -15,6 +15,7 @@ from support.timelines import Timeline, chain, minute
 
 H, D = 60, 24 * 60
 FINDING, RECOVERED = ("finding", "checkout"), ("recovered", "checkout")
+AFTER_HISTORY = ("--from", "2026-03-02T00:55Z")
 EVERY_MINUTE = {"trigger": {"condition": {"every": "1m"}}}
 
 
@@ -26,7 +27,7 @@ def on_model(server, *agents):
 @pytest.mark.parametrize("catalog", [{}, EVERY_MINUTE])
 def test_failures_after_a_silence_are_told_although_they_arrive_late(cli, catalog):
     story = Story(**catalog).serves(0, 60).serves(0, 100, "search").fails(78, 100)
-    messages = story.messages(cli, "--from", "2026-03-02T00:55Z", arrives=lambda at: at + 2)
+    messages = story.messages(cli, *AFTER_HISTORY, arrives=lambda at: at + 2)
     assert [row["minute"] <= 90 for row in messages if "is failing" in row["headline"]] == [True]
     assert RECOVERED not in told(messages)
 
@@ -37,7 +38,7 @@ def test_a_relapse_is_never_left_as_recovered(cli, every, first):
     story = Story(trigger={"condition": {"every": every}}).serves(0, first).fails(first, first + 6)
     story.serves(first + 6, first + 12).fails(first + 12, 110)
     messages = story.messages(cli, "--from", "2026-03-02T00:59Z")
-    assert told(messages)[-1] == FINDING and messages[-1]["minute"] <= first + 12 + 12
+    assert told([row for row in messages if row["minute"] <= first + 12 + 10])[-1] == FINDING == told(messages)[-1]
     assert all(row["minute"] <= first + 13 for row in messages if row["event"] == "recovered")
 
 
@@ -88,7 +89,7 @@ def test_an_outage_that_the_model_leaves_out_is_told_too(cli):
         story = Story(**on_model(server, "triage"))
         for service in ("checkout", "search"):
             story.serves(0, 60, service).fails(60, 150, service)
-        messages = story.messages(cli)
+        messages = story.messages(cli, *AFTER_HISTORY)
     assert [(row["key"], row["minute"]) for row in messages] == [("checkout", 70), ("search", 100)]
 
 
@@ -112,7 +113,7 @@ def test_a_run_that_does_not_conclude_still_sends_the_cause(cli, agent, event, s
     with ModelServer(script) as server:
         catalog = on_model(server, agent)
         catalog[agent] |= limits
-        [message] = Story(**catalog).serves(0, 60).fails(60, 90).messages(cli)
+        [message] = Story(**catalog).serves(0, 60).fails(60, 90).messages(cli, *AFTER_HISTORY)
     assert (message["event"], message["affected"]) == (event, ["service=checkout"])
     assert "checkout is failing: upstream timed out" in message["summary"]
 
