@@ -69,6 +69,9 @@ def _latest_finding(session: Session, incident: Incident) -> FindingRecord:
 def _queue(
     session: Session, event: MessageEvent, finding: FindingRecord, now: float, words: dict[str, str] | None
 ) -> None:
-    message = QueuedMessage(event=event, words=words, created_at=now)
-    message.run_id, message.finding_id, message.incident_id = finding.run_id, finding.id, finding.incident_id
-    session.add(message)
+    run_id, incident_id = finding.run_id, finding.incident_id
+    session.add(
+        QueuedMessage(
+            event=event, run_id=run_id, finding_id=finding.id, incident_id=incident_id, words=words, created_at=now
+        )
+    )

@@ -38,8 +38,10 @@ def overrule_dismissals(session: Session, project: Project, rows: Iterable[Track
 
 def write_notes(session: Session, project: Project, rows: Sequence[TrackedSignal], after: Run) -> list[Run]:
     """One pending run for each entity of `rows`, unless people already know that it is in such trouble."""
+    if not rows:
+        return []
     now = after.finished_at or after.created_at
-    silences, by_entity = in_force(session, project, now) if rows else {}, dict[Entity, list[TrackedSignal]]()
+    silences, by_entity = in_force(session, project, now), dict[Entity, list[TrackedSignal]]()
     for row in rows:
         if row.entity not in silences and not _is_known(session, row):
             by_entity.setdefault(row.entity, []).append(row)

@@ -43,7 +43,7 @@ class Waker:
     def runs_for(self, rows: list[TrackedSignal], start: float, late: Sequence[float]) -> list[Run]:
         """The newly judged windows begin at `start`. `late` holds the ends of those judged again for late events."""
         queued = [row for row in rows if row.state in QUEUED]
-        silences = in_force(self.session, self.project, self.now) if queued else {}
+        silences = in_force(self.session, self.project, self.now)
         for row in queued:
             apply_silence(row, silences.get(row.entity))
         ready = worst_first(self._ready([row for row in queued if row.state in QUEUED and row.entity not in silences]))

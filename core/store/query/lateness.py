@@ -37,7 +37,7 @@ def arrival_edges(now: float) -> tuple[Floats, Floats]:
     """The edges of the buckets of arrival: those made of whole hours, and then those made of whole minutes."""
     by_minute = (now - LATELY) // HOUR * HOUR
     hours = np.union1d(np.arange(0, REMEMBERED, DAY), np.arange(0, 2 * DAY, HOUR))
-    return by_minute - hours[::-1], np.arange(by_minute, now + _BUCKET + 1, _BUCKET)
+    return (by_minute - hours[::-1]).astype(np.float64), np.arange(by_minute, now + _BUCKET + 1, _BUCKET)
 
 
 def lateness(
@@ -46,10 +46,10 @@ def lateness(
     """`lags` holds how late the events were that arrived between each two `edges`."""
     ends = edges[1:].clip(max=now)
     delays = np.nan_to_num(lags.high)
-    # A long delay that nothing came before is history being loaded. It counts only from when the watch began.
-    arrived = np.where(delays > 0, ends, np.inf)
-    waited = ends - np.minimum(arrived.min(axis=1, initial=np.inf), watched_from)[:, None]
-    delays = np.where(delays > HOUR, delays.clip(max=waited.clip(0) + np.diff(edges)), delays)
+    # A long delay that came only once may be history being loaded, so it counts only from when the watch began.
+    runner_up, longest = np.sort(delays, axis=1)[:, -2:].T
+    is_once = (runner_up * _MARGIN < longest)[:, None] & (delays > HOUR)
+    delays = np.where(is_once, delays.clip(max=(edges[:-1] - watched_from).clip(0)), delays)
     delays[now - ends > np.maximum(LATELY, 2 * delays)] = 0
 
     worst = delays.max(axis=1, initial=0)

@@ -5,10 +5,11 @@ import ast
 import pytest
 from test_layout import MAY_IMPORT, ROOT, SOURCES, layer_of
 
-from prefect_triage.core.rules.signal_state import ALLOWED_MOVES, give_to_run
-from prefect_triage.core.store.tables.runs import Run, SignalState, TrackedSignal
+from prefect_triage.core.rules.signal_state import ALLOWED_MOVES, queue_again
+from prefect_triage.core.store.tables.runs import SignalState, TrackedSignal
 
 SIGNAL_FIELDS = "presence run_id failures retry_at waiting_for notified silence_id reviewed_at reviewed_severity"
+SIGNAL_FIELDS += " ended_at was_grave is_told is_told_grave dismissed_at dismissal"
 OWNED = {
     "core/rules/signal_state.py": {"TrackedSignal", "state", "reviewed_rate", *SIGNAL_FIELDS.split()},
     "core/rules/incidents.py": {"Incident", "state", "closed_at", "flagged_at"},
@@ -39,9 +40,9 @@ def test_no_other_file_changes_a_signals_or_an_incidents_state():
     assert {file: names for file, names in changed.items() if names} == OWNED
 
 
-def test_a_reviewed_signal_cannot_go_straight_to_a_run():
+def test_a_waiting_signal_cannot_cool_down_before_a_run_has_had_it():
     assert set(ALLOWED_MOVES) == set(SignalState)
-    row = TrackedSignal(state=SignalState.REVIEWED)
-    with pytest.raises(ValueError, match="cannot go from reviewed to with_run"):
-        give_to_run(row, Run(id=1))
-    assert (row.state, row.run_id) == (SignalState.REVIEWED, None)
+    row = TrackedSignal(state=SignalState.WAITING, retry_at=60.0)
+    with pytest.raises(ValueError, match="cannot go from waiting to cooling_down"):
+        queue_again(row)
+    assert row.state is SignalState.WAITING

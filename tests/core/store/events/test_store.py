@@ -146,8 +146,8 @@ def test_lateness_is_remembered_but_not_that_of_a_first_pull_or_of_history(store
         store.maintain(T0)
     both = Selection(("web", "jobs"))
     late = {each.entity.key: each.seconds for each in store.lateness(both, T0 + 600, watched_from=T0)}
-    assert late == {"late": 900 * 1.25, "history": 600}
-    assert store.lateness(both, T0 + 3 * 3600, watched_from=T0) == []
+    assert late == {"late": 900 * 1.25}
+    assert store.lateness(both, T0 + 4 * 3600, watched_from=T0) == []
 
 
 def test_a_frame_can_be_read_after_its_chunk_was_merged_away_or_expired(store, tiny):
