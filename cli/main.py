@@ -28,6 +28,7 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("replay", "commands.replay:replay", "See what would have fired on past events."),
     ],
     "Respond": [
+        ("why", "commands.why:why", "Say why something failed, and what to do next."),
         ("findings", "commands.findings:findings", "List the incidents."),
         ("show", "commands.show:show", "Show one incident or run in full."),
         ("runs", "commands.runs:runs", "List the agents' runs."),

@@ -1,89 +1,49 @@
-"""What well-known error texts mean. This is data: to teach the diagnosis another error, add a row."""
+"""What well-known error texts mean. To teach the diagnosis another error, add a row to known_errors.toml."""
 
 import re
+import tomllib
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
 
+from ..model.diagnosis import CauseKind, Retry
 from ..text.cause_words import LINE_START
+from ..text.escaping import one_line
 from ..text.failure_words import words_of
 
+_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
-class KnownError(NamedTuple):
+
+@dataclass(frozen=True, slots=True)
+class KnownError:
+    """A row of the table, whose first lines explain these fields."""
+
     pattern: str
+    kind: CauseKind
+    retry: Retry
     meaning: str
     next_step: str
     example: str
-    """A line that the row must match, which a test checks."""
+    names: str = ""
+    is_vague: bool = False
 
 
-KNOWN_ERRORS = (
-    KnownError(
-        r"oom.?kill|out.?of.?memory|memoryerror|cannot allocate memory|\boom\b",
-        "it runs out of memory",
-        "Raise its memory limit, or find what has begun to use more.",
-        "java.lang.OutOfMemoryError: Java heap space",
-    ),
-    KnownError(
-        r"no space left|enospc|disk (?:is )?full|diskpressure|disk quota",
-        "a disk is full",
-        "Free space on that disk or enlarge it.",
-        "write /var/log/app.log: no space left on device",
-    ),
-    KnownError(
-        r"image.?pull|pull image|invalidimagename",
-        "its image cannot be pulled",
-        "Check the image's name and tag, and the registry's credentials.",
-        "Back-off pulling image: ImagePullBackOff",
-    ),
-    KnownError(
-        r"failedscheduling|unschedulable|insufficient (?:cpu|memory)",
-        "no node can take it",
-        "Add capacity, or lower what it requests.",
-        "0/3 nodes are available: 3 Insufficient cpu",
-    ),
-    KnownError(
-        r"no worker has started",
-        "no worker picks up its runs",
-        "Start a worker for its work pool.",
-        "no worker has started it",
-    ),
-    KnownError(
-        r"certificate.{0,40}(?:expired|verif|unknown|invalid|signed)|\bx509\b|(?:tls|ssl) handshake",
-        "a TLS certificate is not accepted",
-        "Check that certificate's dates and chain, and renew it.",
-        "x509: certificate has expired or is not yet valid",
-    ),
-    KnownError(
-        r"too many (?:connections|clients)|pool (?:is )?(?:exhausted|timeout|limit)|connection slots",
-        "it has run out of connections",
-        "Find what holds the connections, or raise their limit.",
-        "FATAL: sorry, too many clients already",
-    ),
-    KnownError(
-        r"no such host|name or service not known|nxdomain|could not resolve|getaddrinfo|unknownhost",
-        "a host name does not resolve",
-        "Check that name in its configuration, and DNS.",
-        "dial tcp: lookup db.internal: no such host",
-    ),
-    KnownError(
-        r"connection.?(?:refused|reset)|econn(?:refused|reset)|(?:not|n't|to) connect\b|no route to host",
-        "something it depends on does not answer",
-        "Check that the address in this line is up and reachable from it.",
-        "dial tcp 10.0.0.1:5432: connection refused",
-    ),
-    KnownError(
-        r"(?:permission|access) denied|authentication failed|invalid (?:credentials|api key)|token (?:has )?expired",
-        "it is refused access",
-        "Check its credentials and permissions for a recent change or expiry.",
-        "password authentication failed for user app",
-    ),
-    KnownError(
-        r"rate.?limit|too many requests|quota exceeded",
-        "it is being rate limited",
-        "Slow its calls down, or raise the quota.",
-        "429 Too Many Requests",
-    ),
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    kind: CauseKind
+    retry: Retry
+    meaning: str | None
+    """Such as `db:5432 does not answer`. None for an error that is not known."""
+    named: str | None
+    """The host, file, table, column or module that the error is about."""
+    next_step: str
+
+
+KNOWN_ERRORS = tuple(
+    KnownError(**row | {"kind": CauseKind(row["kind"]), "retry": Retry(row["retry"])}) for row in _TABLE["error"]
 )
+_CONTEXT = 4000
+_QUOTED_IN_STEP = 120
 _PATH = re.compile(r"\S*/\S*|<\*>")
 _EXCEPTION = re.compile(r"\w(?:Error|Exception)\b")
 _FATAL = re.compile(r"\b(?:fatal|panic|critical|segfault)\b", re.IGNORECASE)
@@ -98,20 +58,51 @@ _EMPTY_WORDS = frozenset(
 _WORDS_THAT_TELL = 2
 
 
-def known_error(line: str, name: str) -> KnownError | None:
+def explain(quote: str, context: str = "", *, where: str | None = None, name: str = "") -> Explanation:
+    """Says what an error means and what to do about it.
+
+    `context` is what stands around the quote, such as the exceptions that wrap it. It supplies a name that the quote
+    lacks, and the meaning when the quote has none. `where` is the place in the code, and `name` that of what failed.
+    """
+    context = context[:_CONTEXT]
+    known = known_error(quote, name)
+    if not known or known.is_vague:
+        around = (known_error(line, name) for line in context.splitlines())
+        known = next((error for error in around if error and not error.is_vague), known)
+    words = {"error": one_line(quote, _QUOTED_IN_STEP), "at": f" at {where}" if where else ""}
+    if not known:
+        kind = CauseKind.CODE if _EXCEPTION.search(quote[:LINE_START]) else CauseKind.UNKNOWN
+        return Explanation(kind, Retry.UNKNOWN, None, None, 'Find what leads to "{error}"{at}.'.format_map(words))
+    named = None
+    if known.names:
+        thing = _TABLE["names"][known.names]
+        found = (re.search(pattern, text) for text in (quote[:_CONTEXT], context) for pattern in thing["patterns"])
+        named = next((one_line(":".join(filter(None, match.groups())), 120) for match in found if match), None)
+        words["it"] = thing["called"].format(named) if named else thing["otherwise"]
+    return Explanation(
+        known.kind, known.retry, known.meaning.format_map(words), named, known.next_step.format_map(words)
+    )
+
+
+def known_error(line: str, name: str = "") -> KnownError | None:
     """Paths and the entity's own `name` are not searched, since a job may be called `oom-test`."""
-    said = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "", _PATH.sub(" ", line[:LINE_START]))
+    said = _PATH.sub(" ", line[:LINE_START])
+    said = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "", said) if name else said
     return next((error for error in KNOWN_ERRORS if re.search(error.pattern, said, re.IGNORECASE)), None)
+
+
+def _is_telling(line: str, name: str) -> bool:
+    return (known := known_error(line, name)) is not None and not known.is_vague
 
 
 def is_grave(line: str, name: str) -> bool:
     """Whether one such line is enough to explain an outage."""
-    return _FATAL.search(line[:LINE_START]) is not None or known_error(line, name) is not None
+    return _FATAL.search(line[:LINE_START]) is not None or _is_telling(line, name)
 
 
 def tells_why(template: str, name: str, familiar: Iterable[str]) -> bool:
     """Whether a line says more than that something failed. Words of the `familiar` texts, such as labels, do not."""
-    if known_error(template, name) or _EXCEPTION.search(template):
+    if _is_telling(template, name) or _EXCEPTION.search(template):
         return True
     words = set(words_of(_PATH.sub(" ", template))) - _EMPTY_WORDS
     words.difference_update(*map(words_of, familiar))

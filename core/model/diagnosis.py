@@ -7,6 +7,8 @@ from enum import StrEnum, auto
 from .entity import Entity
 from .signal import Signal
 
+QUOTE_WIDTH = 300
+
 
 class Severity(StrEnum):
     CRITICAL = auto()
@@ -15,10 +17,32 @@ class Severity(StrEnum):
 
 
 class CauseKind(StrEnum):
+    """What sort of thing went wrong. Routes and runbooks match on these words, and docs/why.md lists them."""
+
     CODE = auto()
+    """A bug, a failed test, or code that does not compile or import."""
+    DATA = auto()
+    """The input is missing, malformed or no longer of the expected shape."""
     DEPENDENCY = auto()
+    """Something that it calls is down, failing or throttling it."""
+    CREDENTIALS = auto()
+    """A login or a permission is refused, expired or missing."""
+    CONFIGURATION = auto()
+    """A parameter, setting, package, path or version is wrong or missing."""
     CHANGE = auto()
+    """It began with a deploy, a migration or another deliberate change."""
     RESOURCE = auto()
+    """Memory, disk, connections or a quota ran out."""
+    TIMEOUT = auto()
+    """It ran past its time limit, hangs, or has become slow."""
+    INFRASTRUCTURE = auto()
+    """The platform could not start the process, killed it, or is itself failing."""
+    WORKER = auto()
+    """No worker takes the work, or the one that held it is gone."""
+    CONCURRENCY = auto()
+    """A limit is full, or work collides on a lock."""
+    SCHEDULE = auto()
+    """A run is paused, missing, doubled or past its deadline."""
     UNKNOWN = auto()
 
 

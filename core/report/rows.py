@@ -1,18 +1,17 @@
 """Runs and incidents as the rows that commands, the MCP server and notifications give out."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from sqlmodel import Session, col, select
 
-from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
 from ..model.reasons import BROKEN, MessageEvent, RunStatus
 from ..rules.project import Project
 from ..rules.records import load_diagnosis
 from ..store.tables.runs import FindingRecord, Incident, Run, read_session
 from ..text.format import iso
+from .diagnosis_rows import diagnosis_row
 from .incident_view import WITHOUT_CONVERSATION, IncidentView, Step, latest_incidents, steps_of
 from .outbox import Message
 
@@ -21,16 +20,6 @@ Row = dict[str, Any]
 
 def _fields(stored: Run | FindingRecord, *names: str) -> Row:
     return {name: getattr(stored, name) for name in names}
-
-
-def diagnosis_row(diagnosis: Diagnosis) -> Row:
-    cause = diagnosis.cause and asdict(diagnosis.cause)
-    return {
-        "severity": diagnosis.severity,
-        "affected": list(diagnosis.affected),
-        "cause": cause,
-        "links": list(diagnosis.links),
-    }
 
 
 def finding_row(finding: FindingRecord) -> Row:

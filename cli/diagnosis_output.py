@@ -1,0 +1,53 @@
+"""Prints diagnoses, for every form of `why`."""
+
+import textwrap
+from collections.abc import Iterable
+
+from ..core.model.diagnosis import CauseFacts, Retry
+from ..core.report.diagnosis_rows import Answer, answer_row, worst_first
+from ..core.text.escaping import one_line
+from .output import emit, paragraph, say
+
+_INDENT = "   "
+_RETRY = {Retry.YES: "may well help", Retry.NO: "will not help", Retry.UNKNOWN: None}
+_MOST_AFFECTED = 10
+
+
+def print_answers(answers: Iterable[Answer], *, as_json: bool) -> None:
+    for place, answer in enumerate(worst_first(answers)):
+        if as_json:
+            emit(answer_row(answer))
+        else:
+            if place:
+                say()
+            _print_answer(answer)
+
+
+def _print_answer(answer: Answer) -> None:
+    finding, diagnosis = answer.finding, answer.diagnosis
+    cause = diagnosis.cause or CauseFacts()
+    others = [entity for entity in diagnosis.affected if entity != str(finding.entity)]
+    more = f" and {len(others) - _MOST_AFFECTED:,} more" if len(others) > _MOST_AFFECTED else ""
+    paragraph(one_line(finding.headline, 400), f"{diagnosis.severity.upper()}  ")
+    facts = {
+        "Cause": f"{cause.kind}: {cause.quote}" if cause.quote else cause.kind,
+        "Where": cause.where,
+        "Changed": cause.changed,
+        "Affects": ", ".join(others[:_MOST_AFFECTED]) + more,
+        "A retry": _RETRY[cause.retry],
+        "Next": finding.next_step,
+    }
+    for label, value in facts.items():
+        if value:
+            paragraph(one_line(value, 1000), f"{_INDENT}{label:<9}")
+    for link in diagnosis.links:
+        say(f"{_INDENT}{'Open':<9}{one_line(link, 2000)}")
+    say()
+    paragraph(finding.summary, _INDENT)
+    if diagnosis.traceback:
+        say()
+        say(textwrap.indent(diagnosis.traceback, _INDENT))
+    elif answer.evidence:
+        say()
+        for id, text in answer.evidence.items():
+            say(f"{_INDENT}{one_line(id)}  {one_line(text, 300)}")

@@ -1,0 +1,75 @@
+"""Finds the real error in a traceback, and the place in the team's own code where it happened."""
+
+import re
+from dataclasses import dataclass
+
+from ..model.diagnosis import QUOTE_WIDTH
+from ..text.escaping import one_line, plain
+from .stacks.others import read_go, read_jvm_or_node
+from .stacks.python import read_python
+from .stacks.stack import Owner, Raised, Stack
+
+_LONGEST_LINE = 2000
+_LONGEST_TEXT = 20_000
+_CONTROL_FLOW = re.compile(
+    r"(?:\w+\.)*(?:Stop(?:Async)?Iteration|GeneratorExit|CancelledError|WouldBlock|EndOfStream|Empty|SSLWantReadError"
+    r"|MissingContextError)\b|RuntimeError: no running event loop"
+)
+"""Code raises and catches these in its ordinary work, so the error is the one that follows them."""
+_ANNOUNCEMENT = re.compile(r"(?:^|:|\d+ validation errors? for .*|\b(?:Compilation|Database|Runtime) Error.*)$")
+"""A first line like this only announces what the next lines say."""
+_ASIDE = re.compile(r"\s*(?:For further information visit|\(Background on this error|For more information check)")
+
+
+@dataclass(frozen=True, slots=True)
+class Traceback:
+    type: str
+    """Of the real error, as it is printed, such as `psycopg.errors.UndefinedTable`."""
+    message: str
+    """All its lines, with its notes."""
+    quote: str
+    """The type and the message in one line."""
+    where: str | None
+    """The deepest frame of the team's own code, such as `pipes.py:24 in parse_amount`."""
+    text: str
+    """The traceback without the frames of Prefect and the standard library."""
+    wrappers: tuple[str, ...] = ()
+    """The quotes of the exceptions around the real one, from the inside out. They often add a host or a URL."""
+
+    @property
+    def context(self) -> str:
+        """Everything that the exceptions say, to pass to `explain` with the quote."""
+        return "\n".join((self.message, *self.wrappers))
+
+
+def read_traceback(text: str) -> Traceback | None:
+    """Reads a traceback of Python, the JVM, Node or Go. Other lines may stand before and after it."""
+    lines = [line[:_LONGEST_LINE].rstrip() for line in plain(text).split("\n")]
+    if not (stack := read_python(lines) or read_jvm_or_node(lines) or read_go(lines)):
+        return None
+    chain = [raised for raised in stack.chain if not _CONTROL_FLOW.match(_quote(raised))] or stack.chain[-1:]
+    real = next((raised for raised in chain if any(raised.message) and "ExceptionGroup" not in raised.type), chain[0])
+    around = [raised for raised in chain if raised is not real]
+    own = [frame for raised in (*reversed(around), real) for frame in raised.frames if frame.owner is Owner.TEAM]
+    return Traceback(
+        type=real.type,
+        message="\n".join(real.message).strip(),
+        quote=_quote(real),
+        where=one_line(str(own[-1])) if own else None,
+        text=_without_plumbing(lines, stack),
+        wrappers=tuple(dict.fromkeys(_quote(raised, _LONGEST_LINE) for raised in around)),
+    )
+
+
+def _quote(raised: Raised, width: int = QUOTE_WIDTH) -> str:
+    lines = [line for line in raised.message if not _ASIDE.match(line)] or [""]
+    said = " ".join(lines[:3] if _ANNOUNCEMENT.search(lines[0]) else lines[:1]).strip()
+    return one_line(f"{raised.type}: {said}" if said else raised.type, width)
+
+
+def _without_plumbing(lines: list[str], stack: Stack) -> str:
+    frames = [frame for raised in (*stack.chain, *stack.others) for frame in raised.frames]
+    hidden = {row for frame in frames if frame.owner is Owner.PLUMBING for row in frame.rows}
+    text = "\n".join(lines[row] for row in stack.rows if row not in hidden)
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}\n…\n{text[-half:]}"
