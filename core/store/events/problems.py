@@ -45,6 +45,15 @@ class Problems:
                 key=key, source=problem.source, text=text, fix=fix, now=now,
             )  # fmt: skip
 
+    def withdraw(self, key: str, now: float) -> None:
+        """Ends a problem that is over, once people have been told. One that comes and goes is told at most hourly."""
+        over = "FROM problem WHERE key = :key AND is_told AND last_at < :lately"
+        with self._db.read() as connection:
+            is_over = run(connection, f"SELECT 1 {over}", key=storable(key), lately=now - HOUR).first()
+        if is_over:
+            with self._db.write("problems") as connection:
+                run(connection, f"DELETE {over}", key=storable(key), lately=now - HOUR)
+
     def current(self, now: float) -> list[StoredProblem]:
         sql = "SELECT key, text, fix, source FROM problem WHERE last_at >= :oldest ORDER BY key"
         with self._db.read() as connection:

@@ -48,6 +48,7 @@ class EventStore:
         self._wanted = wanted_by(catalog)
         self._caches = Caches()
         self._vocabulary = Vocabulary(value for agent in catalog.agents for value in agent.params.failure_values)
+        self._watched_keys = {catalog.key_label(trigger) for trigger in catalog.triggers} | {*self._primaries.values()}
         self._folding: set[StoredProblem] = set()
         self.states = SourceStates(db)
         self.problems = Problems(db)
@@ -109,6 +110,8 @@ class EventStore:
         """On a full disk, expires old data at once. Call it before other writes, which may fail for lack of room."""
         if self._db.is_short_of_room():
             retention.expire(self._db, self._retention, now)
+        else:
+            self.problems.withdraw(blind_spots.disk_full(self._db).key, now)
 
     def report_folding(self, now: float) -> None:
         """Reports what was folded in the grids that were read since the last call. A query itself never writes."""
@@ -140,7 +143,8 @@ class EventStore:
         """If entities turn out to be folded, the source is read again, so as to keep those that fail."""
         families = [Family(view.source, kind, view.cells(kind, spans), keep) for kind in kinds]
         folded = view.folded | {(k, name) for k, family in zip(kinds, families, strict=True) for name in family.folded}
-        self._folding.update(blind_spots.folded(view.source, view.key, *each) for each in folded)
+        if view.key in self._watched_keys:  # a query may group by any label, but nothing is watched by those
+            self._folding.update(blind_spots.folded(view.source, view.key, *each) for each in folded)
         if not any(CROWDED in family.folded for family in families):
             return families
         failing = find_failing(view, min(spans.extent[1], view.end), self._is_failure)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from prefect_triage.core.server import storage
 from prefect_triage.core.server.ingest import create_app
 from prefect_triage.core.server.ingest_token import ingest_token
 from prefect_triage.core.store import disk
+from prefect_triage.core.store.events.problems import take_untold
 from support.stores import served_catalog
 
 
@@ -99,3 +101,16 @@ def test_health_fails_with_a_write_and_recovers_without_a_post(file, monkeypatch
     assert served.statuses(os.urandom(50_000).hex()) == (503, 503)
     allow(100_000)
     assert served.client.get("/health").json() == {"status": "ok"}
+
+
+def test_a_full_disk_is_a_problem_until_people_are_told_and_there_is_room(file, monkeypatch):
+    served, later = Served(file), time.time() + 7200
+    events = served.project.events
+    with monkeypatch.context() as full:
+        full.setattr(disk, "is_short_of_room", lambda _: True)
+        assert served.statuses() == (503, 503)
+    events.make_room(later)
+    with served.project.db.write("rules") as connection:
+        assert [problem.key for problem in take_untold(connection)] == ["disk-full"]
+    events.make_room(later)
+    assert events.problems.current(later) == [] and served.statuses() == (200, 200)

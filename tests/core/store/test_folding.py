@@ -101,3 +101,17 @@ def test_a_rare_failure_outlives_the_folding_of_values_which_is_reported(store):
 def test_dropped_label_names_are_reported(store):
     store.append("web", Batch([T0], ["done"], {f"name-{number}": ["x"] for number in range(MOST_LABELS + 1)}), now=T0)
     assert [problem.key for problem in store.problems.current(T0)] == ["dropped-labels/web"]
+
+
+def test_a_catch_up_finds_an_outage_that_began_inside_it(limit_of_60):
+    shop = Timeline(chain(), watch_from=120)
+    fleet(shop, 400, 0, 170, ("500", "request done"), since=150)
+    fleet(shop, 400, 170, 200)
+    assert flagged(shop.tick(200)) == {"host-7"}
+
+
+def test_a_query_by_a_label_that_no_trigger_watches_is_no_problem(store, limit_of_60):
+    store.append("web", Batch([T0] * 100, ["done"] * 100, {"user": list(map(str, range(100)))}), now=T0)
+    assert len(store.grid(Selection(("web",), key_field="user"), [T0, T0 + 60], ["events"]).series) == 1
+    store.report_folding(T0)
+    assert store.problems.current(T0) == []
