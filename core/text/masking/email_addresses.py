@@ -1,0 +1,66 @@
+"""Replaces the user part of an email address with a stand-in, which is the same wherever that address occurs."""
+
+import re
+from functools import lru_cache
+from hashlib import blake2b
+
+_STAND_IN = re.compile(r"masked-[0-9a-f]{12}")
+_DOMAIN = r"((?:[^\W_][\w-]{0,62}+\.){1,8}[^\W\d_]{2,24}+)(?![\w@-])"
+_AT_DOMAIN = {"@": re.compile(f"@{_DOMAIN}"), "%40": re.compile(f"%40{_DOMAIN}")}
+# This reads backwards from the `@`, which is many times quicker than trying each word as the start of an address.
+# It stops at an escape, such as `\n`, `\u003c` or `%3D`, and takes the apostrophe of `o'brien`.
+_USER_BACKWARDS = re.compile(r"(?:(?![nrt]\\|[0-9a-f]{4}u\\|[0-9A-F][23]%)[\w.+-]|B2%|'(?=[oOdD]\b)){1,64}+")
+_NOT_MAIL = re.compile(
+    r"\.(?:service|socket|timer|slice|scope|mount|target|png|jpe?g|gif|svg|webp|js|css|json|ya?ml|jar|log|x"
+    r"|internal|localdomain|svc|cluster\.local|gserviceaccount\.com)$|^(?:openssh\.com|libssh\.org)$|^v?\d++\.\d"
+)
+"""These are systemd units, files, versions, ciphers and machines, such as `getty@tty1.service` or `logo@2x.png`."""
+_LOGINS = frozenset(("git", "root", "ubuntu", "ec2-user", "rabbit", "celery"))
+_REMOTE_PATH = re.compile(r":(?:[/~]|\d{1,5}\b|[\w.-]++/| Permission denied \()|'s password")
+_REMOTE_COMMAND = re.compile(r"""\b(?:ssh|scp|sftp|rsync)["',]* (?:["']?-\w++["',]* (?:[^\s@]++ )??)*["']?\Z""")
+
+
+@lru_cache(maxsize=20_000)
+def stand_in(salt: bytes, value: str) -> str:
+    """Without the salt, no one can test a guess of what the stand-in stands for."""
+    if _STAND_IN.fullmatch(value):
+        return value
+    return "masked-" + blake2b(value.encode(errors="replace"), key=salt, digest_size=6).hexdigest()
+
+
+def without_users(text: str, salt: bytes) -> str:
+    for sign, pattern in _AT_DOMAIN.items():
+        if sign in text:
+            text = _replaced(text, pattern, salt)
+    return text
+
+
+def _replaced(text: str, at_domain: re.Pattern[str], salt: bytes) -> str:
+    pieces: list[str] = []
+    done = 0
+    for match in at_domain.finditer(text):
+        at = match.start()
+        length, user = _user_before(text[max(at - 72, done) : at].rpartition(" ")[2].rpartition('"')[2], match[1], salt)
+        if length and not _is_login(text, at - length, match.end()):
+            pieces += text[done : at - length], user
+            done = at
+    return "".join(pieces) + text[done:]
+
+
+@lru_cache(maxsize=20_000)
+def _user_before(word: str, domain: str, salt: bytes) -> tuple[int, str]:
+    """Gives the length of the user part at the end of `word`, and its stand-in. The length is 0 if there is none."""
+    found = _USER_BACKWARDS.match(word[::-1])
+    user = found[0][::-1].lstrip(".+-") if found else ""
+    if not user or user in _LOGINS or _STAND_IN.search(user) or _NOT_MAIL.search(domain):
+        return 0, ""
+    return len(user), stand_in(salt, f"{user.replace('%2B', '+')}@{domain}".lower())
+
+
+def _is_login(text: str, start: int, end: int) -> bool:
+    """Says whether this `user@host` names an account on a machine, in a URL or in a command such as `ssh`."""
+    if text.endswith("://", 0, start):
+        return not text.startswith((":[masked]@", "%3A"), end) and text[start:end].count("@") == 1
+    before = text[max(start - 120, 0) : start]
+    has_command = "ssh" in before or "scp" in before or "sftp" in before or "rsync" in before
+    return bool(_REMOTE_PATH.match(text, end) or (has_command and _REMOTE_COMMAND.search(before)))

@@ -1,0 +1,65 @@
+"""Applies every kind of masking to a batch of texts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .candidates import Candidates
+from .card_numbers import names_an_id, without_cards
+from .email_addresses import stand_in, without_users
+from .private_keys import mask_keys, without_full_lines
+from .secret_patterns import RULES, is_secret_name, is_session_name
+from .secret_values import MASK, hidden
+
+
+@dataclass(frozen=True, slots=True)
+class Masker:
+    """Masks the text of one source. With the defaults it masks secrets and cards, and leaves email addresses."""
+
+    salt: bytes = field(default=b"", repr=False)
+    """This is the store's own, so that a stand-in means nothing outside it."""
+    masks_emails: bool = False
+
+    def texts(self, texts: Sequence[str]) -> list[str]:
+        """Masks many texts, at little more than the cost of reading them when there is nothing to mask."""
+        masked, found = list(texts), Candidates(texts)
+        if "[" in found.lowered and ("\x1b[" in found.lowered or "u001b[" in found.lowered):
+            masked = list(map(without_colours, masked))  # A colour can separate a name from its value.
+            found = Candidates(tuple(masked))
+        if "private key" in found.hints:
+            mask_keys(masked, found.rows_with("private key"))
+        for row in found.rows_with_long_words():
+            masked[row] = without_full_lines(masked[row])
+        for row in found.rows_with_long_numbers():
+            masked[row] = without_cards(masked[row])
+        for rule in RULES if found.hints else ():
+            cues = [f"{re.escape(hint)}(?:{rule.after_hint})" for hint in found.hints.intersection(rule.hints)]
+            if rows := {row for cue in cues for row in found.rows_with(cue)}:
+                replace = re.compile(rule.pattern).sub
+                for row in rows:
+                    masked[row] = replace(hidden, masked[row])
+        if self.masks_emails and ("@" in found.lowered or "%40" in found.hints):
+            return [without_users(text, self.salt) if "@" in text or "%40" in text else text for text in masked]
+        return masked
+
+    def text(self, text: str) -> str:
+        return self.texts([text])[0]
+
+    def values(self, name: str, values: Sequence[str]) -> list[str]:
+        """Masks the values of one field, whose name may tell what they are. Sessions can still be counted."""
+        if is_secret_name(name):
+            return [value and MASK for value in values]
+        if is_session_name(name):
+            return [value and stand_in(self.salt, value) for value in values]
+        masked = self.texts(values)
+        if MASK in masked and names_an_id(name):
+            return [value if value.isdigit() else safe for value, safe in zip(values, masked, strict=True)]
+        return masked
+
+
+def without_colours(text: str) -> str:
+    """Removes terminal colours, also as JSON spells them."""
+    return re.compile(r"(?:\x1b|\\u001b)\[[0-9;]{0,40}m").sub("", text)
+
+
+mask, mask_all = Masker().text, Masker().texts
