@@ -62,6 +62,8 @@ class SourceConfig(Section):
     """The zone of times that carry no offset."""
     format: Annotated[Literal["json", "csv", "logfmt", "access", "docker", "journald", "text"] | None, AnyCase] = None
     """How the bytes are laid out."""
+    mask_emails: bool = True
+    """Replaces the user part of each email address with a stand-in that can still be counted."""
 
     @field_validator("timezone")
     @classmethod

@@ -10,6 +10,7 @@ from ...core.report.incident_view import IncidentView, count_incidents, latest_i
 from ...core.report.rows import card_row, incidents_of
 from ...core.report.wording import lifetime, state_of
 from ...core.rules.incidents import IS_OPEN
+from ...core.rules.project import Project
 from ...core.store.tables.runs import read_session
 from ...core.text.escaping import one_line
 from ...core.text.format import counted
@@ -23,8 +24,8 @@ _COUNT = validators.Number(gte=1, lte=1_000_000_000)
 Limit = Annotated[int | None, Parameter(help=f"How many. Default: {SHOWN}, or all with --json.", validator=_COUNT)]
 
 
-def parse_entity(text: str) -> Entity:
-    return Entity(*parse_pair(text, "label=value, such as service=checkout"))
+def parse_entity(project: Project, text: str) -> Entity:
+    return project.events.maskers.entity(Entity(*parse_pair(text, "label=value, such as service=checkout")))
 
 
 def findings(
@@ -35,8 +36,8 @@ def findings(
     common: Common = COMMON,
 ) -> None:
     """List the incidents: open ones, worst first, then closed ones, newest first."""
-    where = incidents_of(parse_entity(entity) if entity else None) + ([IS_OPEN] if open else [])
     project = common.open()
+    where = incidents_of(parse_entity(project, entity) if entity else None) + ([IS_OPEN] if open else [])
     with read_session(project.db) as session:
         views = latest_incidents(session, *where, limit=limit or (None if common.json else SHOWN))
         total = count_incidents(session, *where)

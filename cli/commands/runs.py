@@ -32,8 +32,8 @@ def runs(
     common: Common = COMMON,
 ) -> None:
     """List the latest runs, oldest first."""
-    where = runs_matching(agent, status, parse_entity(entity) if entity else None)
     project = common.open()
+    where = runs_matching(agent, status, parse_entity(project, entity) if entity else None)
     with read_session(project.db) as session:
         # An agent that has left the catalog keeps its runs.
         if agent and session.exec(select(Run.id).filter_by(agent=agent)).first() is None:

@@ -50,7 +50,8 @@ def silence(
     elif lift:
         silences = [_lift(project, entity, now)]
     else:
-        silences = [_mute(project, parse_entity(entity), now + parse_span(duration or "1h", "--for"), reason, now)]
+        until = now + parse_span(duration or "1h", "--for")
+        silences = [_mute(project, parse_entity(project, entity), until, reason, now)]
     for each in silences:
         covered = Coverage(project, each.entity, each.created_at, now).others() if each.until > now else []
         names = [str(entity) for entity in covered]
@@ -111,9 +112,10 @@ def _check_name(project: Project, named: Entity, now: float) -> None:
 
 
 def _lift(project: Project, name: str, now: float) -> Silence:
+    named = parse_entity(project, name) if "=" in name else None
     with write_session(project.db) as session:
         for entity, muted in in_force(session, project, now).items():
-            if name.strip() == str(entity) or number_in(name, "s") == muted.id:
+            if entity == named or number_in(name, "s") == muted.id:
                 muted.until = now
                 return muted
     raise UsageError(f"{name!r} is not silenced; `prefect-triage silence` lists what is")

@@ -15,6 +15,7 @@ from ..settings import Settings, read_settings
 from ..sources.registry import CONFIGS
 from ..store.database import Database, database_url
 from ..store.events.store import EventStore
+from ..store.older_records import mask_older_records
 from ..store.sql import run
 
 
@@ -44,6 +45,7 @@ def open_project(
     project = Project(catalog, db, EventStore(db, catalog), resolve, settings)
     if catalog.origin and url is None:
         _claim(project, catalog.origin, take_over)
+    mask_older_records(db, project.events.maskers)
     return project
 
 

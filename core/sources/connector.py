@@ -13,6 +13,7 @@ from pydantic import model_validator
 from ...catalog.references import Resolver
 from ...catalog.sources import Source, SourceConfig
 from ..model.event import Rejection
+from ..text.masking import SECRETS_ONLY, Masker
 
 Record = dict[str, Any]
 Entry = tuple[int, Record] | Rejection
@@ -102,6 +103,8 @@ class Pull:
     resolve: Resolver
     folder: Path
     """Relative paths start here."""
+    masker: Masker = SECRETS_ONLY
+    """Records are masked later, but a cursor is stored as it is. This masks any text that goes into one."""
 
     def path(self, written: str) -> Path:
         """Finds a file that the catalog names, from the catalog's folder or from `~`."""

@@ -13,7 +13,7 @@ from ...catalog.errors import InputError
 from ...catalog.sources import Source
 from ..model.event import CursorMove, Rejection
 from ..store.events.store import EventStore
-from ..text.masking import mask_all
+from ..text.masking import Masker
 from .connector import Entry, Record, connector_of
 from .files.lines import Line, Tally, open_input, read_lines
 from .files.reloading import Reload
@@ -58,8 +58,9 @@ class Intake:
 
     def store(self, entries: list[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
         """Stores entries in one transaction. Stores nothing and gives False if another process has moved the cursor."""
-        built = build_batch(connector_of(self.source), entries, self.now)
-        rejections = _masked(sorted(built.rejections, key=lambda entry: entry.line))
+        masker = self.events.maskers.of(self.source.name)
+        built = build_batch(connector_of(self.source), entries, self.now, masker)
+        rejections = _masked(sorted(built.rejections, key=lambda entry: entry.line), masker)
         # A delivery of which nothing could be read must not count as seen: it will come again, once that is fixed.
         key = key if built.batch else None
         batch = self._reload.without_stored(built.batch, key) if self._reload else built.batch
@@ -77,9 +78,11 @@ class Intake:
         return True
 
 
-def _masked(rejections: list[Rejection]) -> list[Rejection]:
-    reasons = mask_all([each.reason[:QUOTED_CHARS] for each in rejections])
-    texts = mask_all([each.text[:QUOTED_CHARS] for each in rejections])
+def _masked(rejections: list[Rejection], masker: Masker) -> list[Rejection]:
+    if not rejections:
+        return []
+    reasons = masker.texts([each.reason[:QUOTED_CHARS] for each in rejections])
+    texts = masker.texts([each.text[:QUOTED_CHARS] for each in rejections])
     return [Rejection(each.line, why[:300], text) for each, why, text in zip(rejections, reasons, texts, strict=True)]
 
 

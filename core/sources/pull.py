@@ -12,7 +12,7 @@ from ..model.event import CursorMove
 from ..store.events.store import EventStore
 from ..text.escaping import one_line
 from ..text.format import counted
-from ..text.masking import MASK, mask
+from ..text.masking import MASK, SECRETS_ONLY, Masker, mask
 from .connector import Entry, Page, Pull, PulledConnector
 from .intake import CHUNK_EVENTS, Intake, decode_cursor, encode_cursor
 from .parse.batches import build_batch
@@ -64,9 +64,9 @@ class _Reader:
         self._resolve, self._now = resolve, now
         self._secrets: list[str] = []
 
-    def pages(self, cursor: str | None) -> Iterator[Page]:
+    def pages(self, cursor: str | None, masker: Masker = SECRETS_ONLY) -> Iterator[Page]:
         position = decode_cursor(self._source, cursor)
-        return self.config.pull(Pull(position, self._now, self._source.poll, self._noting, self._folder))
+        return self.config.pull(Pull(position, self._now, self._source.poll, self._noting, self._folder, masker))
 
     def _noting(self, reference: Reference) -> str:
         value = self._resolve(reference)
@@ -91,7 +91,7 @@ def _read_to_end(reader: _Reader, intake: Intake) -> None:
     deadline = time.monotonic() + PULL_BUDGET_S
     while True:
         cursor = intake.events.states.get(intake.source.name).cursor
-        for page in reader.pages(cursor):
+        for page in reader.pages(cursor, intake.events.maskers.of(intake.source.name)):
             if time.monotonic() > deadline:
                 raise SourceError("still catching up on a backlog; the next tick goes on from here")
             entries, after = list(_entries(page)), encode_cursor(intake.source, page.cursor)

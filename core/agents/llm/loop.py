@@ -64,7 +64,8 @@ def converse(
     step: Step,
 ) -> Conclusion:
     """Runs the agent. A fault of the model, a server or the prompt is not raised, but reported in the conclusion."""
-    scrubber = Scrubber(secret for connection in (model, *servers) for secret in connection.secrets())
+    secrets = [secret for connection in (model, *servers) for secret in connection.secrets()]
+    scrubber = Scrubber(secrets, toolbox.scope.events.maskers.shared)
     return asyncio.run(_Conversation(assignment, toolbox, scrubber, step).run(model, servers, meter))
 
 

@@ -86,7 +86,7 @@ class McpSession:
             self.fault = f"MCP server {self.server.name} failed on {name}: {self._explain(error)}"
             raise Correction(self.fault) from None
         self.fault = None
-        text = self._scrubber.text(_text_of(result), LONGEST_RESULT)
+        text = self._scrubber.result(_text_of(result), LONGEST_RESULT)
         if result.is_error:
             raise Correction(text)
         return text + "\nNarrow the call to see the rest." if len(text) > LONGEST_RESULT else text or "(empty)"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...model.event import Rejection
-from ...text.masking import mask_all
+from ...text.masking import Masker
 from ..connector import Page, Pull, Record
 from ..parse.fields import digest
 from ..remote import Remote
@@ -41,21 +41,23 @@ class PrometheusAlerts(Remote, Alertmanager):
                     key = digest(labels)
                     for at, _ in one["values"]:
                         moments.setdefault(at, {})[key] = present.get(key, {"labels": labels})
-                records = [record for at in sorted(moments) for record in _changes(firing, moments[at], at)]
+                records = [
+                    record for at in sorted(moments) for record in _changes(firing, moments[at], at, pull.masker)
+                ]
                 yield Page(records, {"at": steps[-1], "firing": firing})
-        yield Page(_changes(firing, present, pull.now), {"at": pull.now, "firing": firing})
+        yield Page(_changes(firing, present, pull.now, pull.masker), {"at": pull.now, "firing": firing})
 
 
 def _firing(reply: Record) -> list[Record]:
     return [alert for alert in reply["data"]["alerts"] or () if alert["state"] == "firing"]
 
 
-def _changes(firing: dict[str, Record], present: dict[str, Record], at: float) -> list[Record]:
+def _changes(firing: dict[str, Record], present: dict[str, Record], at: float, masker: Masker) -> list[Record]:
     """Gives records for what changed, and updates `firing`. That is stored unmasked, so it gets only masked labels."""
     ended = [firing.pop(key) for key in firing.keys() - present.keys()]
     begun = {key: alert for key, alert in present.items() if key not in firing}
     for key, alert in begun.items():
-        labels = dict(zip(alert["labels"], mask_all(list(alert["labels"].values())), strict=True))
+        labels = dict(zip(alert["labels"], masker.texts(list(alert["labels"].values())), strict=True))
         firing[key] = {"labels": labels, "since": at}
     return [
         *(alert_record(alert, "resolved", alert["since"], at) for alert in ended),

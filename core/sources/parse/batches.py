@@ -8,7 +8,7 @@ from typing import Any
 
 from ....catalog.sources import WHOLE_SOURCE, Label
 from ...model.event import Batch, Rejection
-from ...text.masking import mask_all
+from ...text.masking import SECRETS_ONLY, Masker
 from ..connector import ID, LABELS, TEXT, TIME, Connector, Entry, Record
 from ..limits import OPEN_LABELS
 from .event_text import as_json, filled, plain_texts
@@ -27,7 +27,7 @@ class Built:
     """These lines became events, but lack a label that could not be read. Each comes with the reason."""
 
 
-def build_batch(config: Connector, entries: Sequence[Entry], now: float) -> Built:
+def build_batch(config: Connector, entries: Sequence[Entry], now: float, masker: Masker = SECRETS_ONLY) -> Built:
     read = [entry for entry in entries if not isinstance(entry, Rejection)]
     unread = [entry for entry in entries if isinstance(entry, Rejection)] if len(read) < len(entries) else []
     lines, records = [line for line, _ in read], [record for _, record in read]
@@ -46,14 +46,15 @@ def build_batch(config: Connector, entries: Sequence[Entry], now: float) -> Buil
         if label.type == "number":
             batch.numbers[label.name] = number_column(label, values, problems)
         else:
-            batch.labels[label.name] = label_column(label, values, problems)
+            batch.labels[label.name] = label_column(label, values, problems, masker)
         built.gaps += [(lines[row], f"stored without {label.name}: {why}") for row, why in problems.items()]
     for name in config.details:
         if any(details := texts_of(column(records, name))):
-            batch.details[name] = [detail or None for detail in _safe([detail or "" for detail in details])]
+            masked = masker.values(name, _without_nul([detail or "" for detail in details]))
+            batch.details[name] = [detail or None for detail in masked]
     ids = texts_of(column(records, config.id_field or ID))
     batch.ids = [id or None for id in ids] if any(ids) else None
-    batch.texts = _safe(_texts(config, records, batch))
+    batch.texts = masker.texts(_without_nul(_texts(config, records, batch)))
     return built
 
 
@@ -101,6 +102,6 @@ def _original(record: Record, without: str | None = None) -> str:
     return str(record.get(TEXT) or as_json(record, without))
 
 
-def _safe(texts: list[str]) -> list[str]:
-    """Masks secrets and replaces NUL characters, which PostgreSQL cannot hold in text."""
-    return mask_all([text.replace("\0", "\ufffd") for text in texts] if any("\0" in text for text in texts) else texts)
+def _without_nul(texts: list[str]) -> list[str]:
+    """Replaces NUL characters, which PostgreSQL cannot hold in text."""
+    return [text.replace("\0", "\ufffd") for text in texts] if "\0" in "".join(texts) else texts

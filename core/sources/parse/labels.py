@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ....catalog.sources import Label
-from ...text.masking import MASK, is_secret_name, mask_all
+from ...text.masking import MASK, Masker, is_secret_name, is_session_name, mask_all
 from ..limits import LABEL_CHARS, QUOTED_CHARS
 from .fields import number_of, texts_of
 from .patterns import TimedPattern
@@ -23,13 +23,16 @@ def quoted(value: object) -> str:
 
 
 def hidden_if_secret(path: str, texts: list[str | None]) -> list[str | None]:
-    return [text and MASK for text in texts] if is_secret_name(path) else texts
+    return [text and MASK for text in texts] if is_secret_name(path) or is_session_name(path) else texts
 
 
-def label_column(label: Label, values: list[Any], problems: Problems) -> list[str | None]:
-    texts = hidden_if_secret(label.field or label.name, texts_of(values))
+def label_column(label: Label, values: list[Any], problems: Problems, masker: Masker) -> list[str | None]:
+    texts, field = texts_of(values), label.field or label.name
     distinct = list(set(texts) - {None})
-    safe = dict(zip(distinct, mask_all([text or "" for text in distinct]), strict=True))
+    safe = dict(zip(distinct, masker.values(field, [text or "" for text in distinct]), strict=True))
+    if label.map:  # A catalog names the address itself, as in `map: {ann@example.com: billing}`.
+        renames = {masker.with_stand_ins(field, old): new for old, new in label.map.items()}
+        label = label.model_copy(update={"map": label.map | renames})
     rewrite = _rewriter(label)
     return _by_value(texts, lambda text: _tidy(rewrite(safe[text])), problems)
 

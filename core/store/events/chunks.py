@@ -44,8 +44,11 @@ def write_chunks(connection: Connection, source: str, day: int, table: Table) ->
 class ChunkReader:
     """Finds chunks in one snapshot. Their texts are fetched on demand, even after that snapshot has ended."""
 
-    def __init__(self, db: Database, connection: Connection) -> None:
-        self._db, self._connection = db, connection
+    def __init__(
+        self, db: Database, connection: Connection, shown: Callable[[str, int, Table], Table] | None = None
+    ) -> None:
+        """`shown` is given each chunk's source, day of arrival and table, and returns the table that readers see."""
+        self._db, self._connection, self._shown = db, connection, shown
 
     def spans(self, source: str, start: int, end: int) -> Sequence[Any]:
         """Returns (id, first_at, last_at) for each chunk that may hold events in [start, end)."""
@@ -63,9 +66,12 @@ class ChunkReader:
         """Yields the chunks in the order of `ids`. The first fetch is small, since many readers stop early."""
         first, page = 0, 4
         while wanted := ids[first : first + page]:
-            heads = dict(run_for(self._connection, "SELECT id, head FROM chunks WHERE id IN :ids", wanted))
+            sql = "SELECT id, source, day, head FROM chunks WHERE id IN :ids"
+            rows = {row[0]: row for row in run_for(self._connection, sql, wanted)}
             for chunk in wanted:
-                yield _unpack(heads[chunk], lambda table, chunk=chunk: self._body(chunk, table))
+                _, source, day, head = rows[chunk]
+                stored = _unpack(head, lambda table, chunk=chunk: self._body(chunk, table))
+                yield self._shown(source, day, stored) if self._shown else stored
             first, page = first + page, 32
 
     def _body(self, chunk: int, table: Table) -> bytes:

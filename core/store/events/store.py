@@ -32,6 +32,7 @@ from ..sql import EVENTS_LOCK
 from . import blind_spots, retention, upkeep, writer
 from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
 from .frame import Frame
+from .maskers import Maskers
 from .problems import Problems, StoredProblem
 from .receipts import claim, delivery_digest, digests, recorded
 from .staging import delivery_of
@@ -45,8 +46,9 @@ class EventStore:
         self._db, self._retention = db, catalog.retention
         self._primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
         self._declared = {LABEL + label.name for source in catalog.sources for label in source.labels}
-        self._wanted = wanted_by(catalog)
-        self._caches = Caches()
+        self.maskers = Maskers(db, catalog)
+        self._wanted = wanted_by(catalog, self.maskers)
+        self._caches = Caches(self.maskers)
         self._vocabulary = Vocabulary(value for agent in catalog.agents for value in agent.params.failure_values)
         self._watched_keys = {catalog.key_label(trigger) for trigger in catalog.triggers} | {*self._primaries.values()}
         self._folding: set[StoredProblem] = set()

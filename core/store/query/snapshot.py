@@ -16,12 +16,15 @@ from ..database import Database
 from ..events.chunks import ChunkReader
 from ..events.columns import ARRIVAL, DETAIL, LABEL, MICROS, NUMBER, TEXT, TIME, Table, regrouped
 from ..events.frame import Frame, decode_entity
+from ..events.maskers import Maskers
 from ..events.staging import staged, table_of
+from ..events.writer import day_of
 from ..rollups.cells import KINDS, Cells, Kind, cells_of
 from ..rollups.crowding import CROWDED
 from ..rollups.definitions import all_rollups, definition_for
 from ..rollups.segments import SegmentCache, Shelf, segment_spans
 from ..sql import run
+from .older_events import OlderEvents
 from .selection import passing
 from .spans import Spans
 
@@ -35,16 +38,29 @@ _EARLIEST = -(2**62)
 class Caches:
     """Keeps decoded data between queries. Its keys change whenever the data does, so it is never stale."""
 
-    def __init__(self) -> None:
-        self.segments = SegmentCache()
+    def __init__(self, maskers: Maskers) -> None:
+        self.maskers, self.segments = maskers, SegmentCache()
         self.tails: dict[str, tuple[int, Table]] = {}
+        self._older: dict[str, OlderEvents] = {}
+
+    def older(self, source: str) -> OlderEvents:
+        if source not in self._older:
+            self._older[source] = OlderEvents(self.maskers, source)
+        return self._older[source]
+
+    def shown(self, source: str, day: int, table: Table) -> Table:
+        """Every event that is read passes through here, so that those which release 0.1.0 stored are masked."""
+        return self.older(source).table(table) if self.maskers.is_older(day) else table
 
 
 class Snapshot:
     def __init__(self, db: Database, connection: Connection, caches: Caches) -> None:
         self.connection, self.caches = connection, caches
-        self.chunks = ChunkReader(db, connection)
-        sql = "SELECT source, last_serial, staged_weight, columns, first_at, last_at FROM sources WHERE last_serial > 0"
+        self.chunks = ChunkReader(db, connection, caches.shown)
+        sql = (
+            "SELECT source, last_serial, staged_weight, columns, first_at, last_at, last_arrival"
+            " FROM sources WHERE last_serial > 0"
+        )
         self.states: dict[str, Any] = {row.source: row for row in run(connection, sql)}
 
     @cached_property
@@ -61,7 +77,7 @@ class Snapshot:
             return None
         serial, table = self.caches.tails.get(source, (0, None))
         if serial != state.last_serial:
-            table = table_of(staged(self.connection, source))
+            table = self.caches.shown(source, day_of(state.last_arrival), table_of(staged(self.connection, source)))
             self.caches.tails[source] = state.last_serial, table
         return table
 
@@ -82,7 +98,7 @@ class SourceView:
         self.is_empty = not self.columns
         self.folded: set[tuple[Kind, str]] = set()
         """What the rollups had folded in the last day of the time that was read."""
-        self._defining = filters
+        self._defining = filters = snapshot.caches.maskers.filters(source, filters)
         self._key_filters = [rule for rule in filters if rule.field == key]
         self.filters: list[Filter] = []
         for rule in filters:
@@ -126,7 +142,7 @@ class SourceView:
         for step, part, rows in rolled:
             recent = (row for row in rows if crowded and row.last_at >= spans.extent[1] - DAY * MICROS)
             self.folded.update((kind, name) for row in recent for name in orjson.loads(row.crowded))
-            yield from self._rolled_cells(step, part, rows)
+            yield from self._rolled_cells(kind, step, part, rows)
         yield from self._raw_cells(kind, seconds, self._chunks(seconds), only)
         yield from self._raw_cells(kind, spans, self._tail(), only)
 
@@ -152,7 +168,7 @@ class SourceView:
         """Yields how late the events were that arrived in these spans: first `hours` whole hours, and then minutes."""
         for step, part in ((HOUR, slice(hours)), (MINUTE, slice(hours, None))):
             spans = Spans(arrivals.start[part], arrivals.end[part], arrivals.column[part])
-            yield from self._rolled_cells(step, spans, self._segments("lag", step, spans))
+            yield from self._rolled_cells("lag", step, spans, self._segments("lag", step, spans))
         for table in self._tail():
             frame = self.frame(table.take(np.argsort(table[ARRIVAL])))
             inside, columns = arrivals.locate(frame.table[ARRIVAL] * MICROS)
@@ -165,10 +181,17 @@ class SourceView:
         rows = segment_spans(self._snapshot.connection, Shelf(self.rollup, kind, step), *spans.extent)
         return [row for row in rows if spans.touch(row.first_at, row.last_at)]
 
-    def _rolled_cells(self, step: int, spans: Spans, segments: list[Any]) -> Iterator[Cells]:
+    def _read(self, kind: Kind, segments: list[Any]) -> Iterator[Cells]:
+        caches, connection = self._snapshot.caches, self._snapshot.connection
+        older = {row.id for row in segments if caches.maskers.is_older(row.day)}
+        for cells in caches.segments.read(connection, sorted(older)) if older else ():
+            yield caches.older(self.source).cells(cells, kind)
+        yield from caches.segments.read(connection, [row.id for row in segments if row.id not in older])
+
+    def _rolled_cells(self, kind: Kind, step: int, spans: Spans, segments: list[Any]) -> Iterator[Cells]:
         steps = Spans(spans.start // (step * MICROS), spans.end // (step * MICROS), spans.column)
         known, passes = None, None
-        for cells in self._snapshot.caches.segments.read(self._snapshot.connection, [row.id for row in segments]):
+        for cells in self._read(kind, segments):
             inside, columns = steps.locate(cells.bucket)
             cells = replace(cells if len(columns) == len(cells) else cells.take(inside), bucket=columns)
             if rules := self._key_filters:

@@ -20,6 +20,7 @@ from ..database import Database
 from ..events.chunks import ChunkReader
 from ..events.columns import ARRIVAL, MICROS, SERIAL, TIME, Table, regrouped
 from ..events.frame import Frame
+from ..events.maskers import Maskers
 from ..sql import EVENTS_LOCK, insert, run
 from .cells import KINDS, Cells, cells_of
 from .segments import Shelf, write_segments
@@ -35,12 +36,12 @@ def definition_for(key: str, filters: Iterable[Filter]) -> str:
     return json.dumps([key, sorted({(rule.field, rule.op, rule.value) for rule in filters if rule.field != key})])
 
 
-def wanted_by(catalog: Catalog) -> set[tuple[str, str]]:
+def wanted_by(catalog: Catalog, maskers: Maskers) -> set[tuple[str, str]]:
     """Returns a (source, definition) for each source, and for each trigger with its own filters or key."""
     primaries = {source.name: source.primary or WHOLE_SOURCE for source in catalog.sources}
     plain = {(source, definition_for(primary, ())) for source, primary in primaries.items()}
     return plain | {
-        (source, definition_for(trigger.key_field or primaries[source], trigger.filters))
+        (source, definition_for(trigger.key_field or primaries[source], maskers.filters(source, trigger.filters)))
         for trigger in catalog.triggers
         for source in trigger.sources
         if source in primaries

@@ -57,9 +57,9 @@ def write_segments(connection: Connection, shelf: Shelf, day: int, serial: int, 
 
 
 def segment_spans(connection: Connection, shelf: Shelf, start: int, end: int) -> Sequence[Any]:
-    """Returns (id, first_at, last_at, crowded) for each segment that may have a bucket starting in [start, end)."""
+    """Returns (id, day, first_at, last_at, crowded) of each segment that may have a bucket starting in [start, end)."""
     sql = (
-        "SELECT id, first_at, last_at, crowded FROM segments"
+        "SELECT id, day, first_at, last_at, crowded FROM segments"
         " WHERE rollup = :rollup AND kind = :kind AND step = :step AND last_at >= :start AND first_at < :end"
     )
     return run(connection, sql, **shelf._asdict(), start=start, end=end).all()

@@ -14,8 +14,14 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _HINTS = {hint for rule in RULES for hint in rule.hints} | {"private key", "%40"}
-_LETTER_PAIRS = {
-    hint: [int.from_bytes(hint[at : at + 2].encode(), "little") for at in range(len(hint) - 1)] for hint in _HINTS
+_MULTIPLIER, _SLOT_BITS = 0x9E3779 << 8, 17
+"""These hash three letters to a slot. Four bytes are read at a time, and the multiplication pushes the fourth out."""
+_SLOTS = {
+    hint: [
+        int.from_bytes(hint[at : at + 3].encode(), "little") * _MULTIPLIER % 2**32 >> 32 - _SLOT_BITS
+        for at in range(len(hint) - 2)
+    ]
+    for hint in _HINTS
 }
 _LONG_TEXT = 20_000
 """From this size on numpy pays for itself. A command that masks only one message never imports it."""
@@ -30,17 +36,21 @@ class Candidates:
 
     @cached_property
     def hints(self) -> set[str]:
-        """These hints occur in the batch. One pass over its pairs of letters rules out most without a search."""
-        possible: Iterable[str] = _HINTS
-        if self._is_long:
-            import numpy as np
+        """These hints occur in the batch."""
+        return {hint for hint in (self._possible_hints() if self._is_long else _HINTS) if hint in self.lowered}
 
-            seen = np.zeros(1 << 16, np.bool_)
-            for data in (self._bytes, self._bytes[1:]):
-                seen[data[: len(data) & ~1].view("<u2").astype(np.intp)] = True
-            occurs = seen.tobytes()
-            possible = [hint for hint, pairs in _LETTER_PAIRS.items() if all(map(occurs.__getitem__, pairs))]
-        return {hint for hint in possible if hint in self.lowered}
+    def _possible_hints(self) -> Iterable[str]:
+        """One pass notes every run of three letters in the batch, which rules out most hints without a search."""
+        import numpy as np
+
+        data, seen = self._bytes, np.zeros(1 << _SLOT_BITS, np.bool_)
+        for offset in range(4):
+            words = data[offset : offset + (len(data) - offset & ~3)].view("<u4")
+            seen[(words * np.uint32(_MULTIPLIER) >> 32 - _SLOT_BITS).astype(np.intp)] = True
+        occurs = seen.tobytes().__getitem__
+        for hint, slots in _SLOTS.items():
+            if all(map(occurs, slots)) if slots else ((data[:-1] == ord(hint[0])) & (data[1:] == ord(hint[1]))).any():
+                yield hint
 
     def rows_with(self, cue: str) -> list[int]:
         """Gives the rows in which this pattern occurs, in lower case."""

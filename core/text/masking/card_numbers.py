@@ -8,9 +8,7 @@ _NUMBER = re.compile(
     r"""(?x)[2-6] (?: (?<![\w.].)(?<![\w ]-.) | (?<=\\[nrt].) | (?<=%[23][0D].) )
     \d{3} (?: \d{10,15}+ | ([ +-])\d{4}\1\d{4}\1\d{4} | ([ +-])\d{6}\2\d{4,5}+ ) (?!\w|[.-]\d)"""
 )
-_ISSUED = re.compile(
-    r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}"
-)
+_ISSUED = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
 """These are the first digits and lengths of Visa, Mastercard, JCB, Discover, UnionPay, American Express and Diners."""
 _CARD_WORD = re.compile(r"(?i)(?:card|visa|amex|(?<![a-z])(?:pan|cc))[a-z_ ]{0,12}\W{0,12}\Z")
 _ID_NAME = re.compile(

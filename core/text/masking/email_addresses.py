@@ -15,6 +15,8 @@ _NOT_MAIL = re.compile(
     r"|internal|localdomain|svc|cluster\.local|gserviceaccount\.com)$|^(?:openssh\.com|libssh\.org)$|^v?\d++\.\d"
 )
 """These are systemd units, files, versions, ciphers and machines, such as `getty@tty1.service` or `logo@2x.png`."""
+_NO_PERSON = re.compile(rf"{_STAND_IN.pattern}|[0-9a-f-]{{32}}")
+"""This matches a stand-in, and the random id of a message or a machine."""
 _LOGINS = frozenset(("git", "root", "ubuntu", "ec2-user", "rabbit", "celery"))
 _REMOTE_PATH = re.compile(r":(?:[/~]|\d{1,5}\b|[\w.-]++/| Permission denied \()|'s password")
 _REMOTE_COMMAND = re.compile(r"""\b(?:ssh|scp|sftp|rsync)["',]* (?:["']?-\w++["',]* (?:[^\s@]++ )??)*["']?\Z""")
@@ -52,7 +54,7 @@ def _user_before(word: str, domain: str, salt: bytes) -> tuple[int, str]:
     """Gives the length of the user part at the end of `word`, and its stand-in. The length is 0 if there is none."""
     found = _USER_BACKWARDS.match(word[::-1])
     user = found[0][::-1].lstrip(".+-") if found else ""
-    if not user or user in _LOGINS or _STAND_IN.search(user) or _NOT_MAIL.search(domain):
+    if not user or user in _LOGINS or _NO_PERSON.search(user) or _NOT_MAIL.search(domain):
         return 0, ""
     return len(user), stand_in(salt, f"{user.replace('%2B', '+')}@{domain}".lower())
 

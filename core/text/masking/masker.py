@@ -50,11 +50,18 @@ class Masker:
         if is_secret_name(name):
             return [value and MASK for value in values]
         if is_session_name(name):
-            return [value and stand_in(self.salt, value) for value in values]
+            return [self.with_stand_ins(name, value) for value in values]
         masked = self.texts(values)
         if MASK in masked and names_an_id(name):
             return [value if value.isdigit() else safe for value, safe in zip(values, masked, strict=True)]
         return masked
+
+    def with_stand_ins(self, name: str, value: str) -> str:
+        """Puts stand-ins into a field's value, and masks nothing else. A short session id is a count, and stays."""
+        if is_session_name(name):
+            is_count = len(value) < 6 or (len(value) < 10 and value.isdigit())
+            return value if is_count else stand_in(self.salt, value)
+        return without_users(value, self.salt) if self.masks_emails else value
 
 
 def without_colours(text: str) -> str:
@@ -62,4 +69,6 @@ def without_colours(text: str) -> str:
     return re.compile(r"(?:\x1b|\\u001b)\[[0-9;]{0,40}m").sub("", text)
 
 
-mask, mask_all = Masker().text, Masker().texts
+SECRETS_ONLY = Masker()
+"""This masks text that is not stored as an event, such as an error message."""
+mask, mask_all = SECRETS_ONLY.text, SECRETS_ONLY.texts

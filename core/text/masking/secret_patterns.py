@@ -14,7 +14,6 @@ _FIELD = r"""
     | code_verifier | client_assertion
     | (?:api|access|secret|private|account|signing|encryption|master|license|client|app|auth|subscription|shared)
       [_.\ -]?key(?:[_-](?:data|base))?"""
-_SESSION = r"session(?:[_.-]?(?:id|key))? | (?<![a-z])sid"
 _NAME = rf"""{_FIELD} | (?<![a-z])auth | signature(?==) | (?<=[?&])(?:sig|key)(?==)
     | (?-i:(?<=[A-Z]_)(?:KEY|PAT)(?==|\\*+["']:))"""
 _NAME_HINTS = ("pass", "pw", "secret", "token", "credential", "auth", "key", "sig", "sessid", "jsess")
@@ -58,7 +57,9 @@ class Rule(NamedTuple):
 def _option_of(programs: tuple[str, ...], option: str) -> Rule:
     """Makes the rule for an option that takes a password only in these programs, as `-a` does in `redis-cli`."""
     names = "|".join(programs)
-    return Rule(programs, rf"""(?x)(?:{names}) [^\n|;]{{0,300}}?(?<=[ "']) {option} {_ARGUMENT}""", r"[^\n]{0,300}?[ \"']-")
+    return Rule(
+        programs, rf"""(?x)(?:{names}) [^\n|;]{{0,300}}?(?<=[ "']) {option} {_ARGUMENT}""", r"[^\n]{0,300}?[ \"']-"
+    )
 
 
 _IN_ADDRESSES = (
@@ -73,9 +74,10 @@ _IN_ADDRESSES = (
     Rule(("@tcp(", "@unix("), r"(?<=\w):([^\s:\"]{1,200})@(?:tcp|unix)\("),
     Rule(("jdbc:oracle", "sqlplus"), r"(?:jdbc:oracle:\w{1,10}:|sqlplus (?:-\w )?)\w{1,100}/([^\s@]{1,200})@"),
     Rule(
-        ("?code=", "&code=", "0026code=", "ticket=", "samlresponse="),
-        r"(?i)(?:[?&]|u0026)(?P<name>code|ticket|samlresponse)=(?P<bare>[\w%/.~+*!$=-]{5,}+)",
+        ("?code=", "&code=", "0026code=", "samlresponse="),
+        r"(?i)(?:[?&]|u0026)(?P<name>code|samlresponse)=(?P<bare>[\w%/.~+*!$=-]{5,}+)",
     ),
+    Rule(("appid=", "ticket="), rf"(?i)[?&](?:appid|ticket)=({_RANDOM})"),
 )
 
 _IN_HEADERS = (
@@ -107,6 +109,7 @@ _IN_COMMANDS = (
     _option_of(("mongo", "login", "cqlsh"), rf"-p{_NEXT_ARGUMENT}(?!{_QUOTE}?(?:-|\d++\b))"),
     _option_of(("redis-cli",), rf"-a{_NEXT_ARGUMENT}"),
     _option_of(("sqlcmd", "bcp", "zip"), rf"-P{_NEXT_ARGUMENT}"),
+    Rule(("--password-stdin",), rf"(?x)echo[ ](?:-n[ ])?{_ARGUMENT}(?=[^\n]{{0,200}}?--password-stdin)"),
     _option_of(("ldap",), rf"-w{_NEXT_ARGUMENT}"),
 )
 
@@ -117,12 +120,15 @@ _IN_ERRORS = (
     ),
     Rule(("parameters: $1",), r"(?i)parameters: \$1 = ((?:'[^']*+'|NULL|, \$\d++ = )++)"),
     Rule(("binding parameter",), r"binding parameter [^\n]{0,30}?VARCHAR[\])] <?- \[((?:\[masked\]|[^\]\n])++)"),
-    Rule((")=(",), rf"(?ix)(?:{_FIELD}|{_SESSION})\)=\(([^)\n]++)"),
-    Rule(("duplicate entry",), rf"(?ix)duplicate[ ]entry[ ]'([^'\n]{{1,400}}+)'[ ]for[ ]key[ ]'[\w.]{{0,80}}(?:{_FIELD})"),
-    Rule(("identified ",), rf"(?ix)identified[ ](?:with[ ]\w{{1,40}}[ ])?by[ ](?:{_QUOTED}|((?=[a-z_]{{0,60}}\d)\w++))"),
+    Rule((")=(",), rf"(?ix)(?:{_FIELD}|session_?(?:id|key))\)=\(([^)\n]++)"),
+    Rule(
+        ("duplicate entry",), rf"(?ix)duplicate[ ]entry[ ]'([^'\n]{{1,400}}+)'[ ]for[ ]key[ ]'[\w.]{{0,80}}(?:{_FIELD})"
+    ),
+    Rule(("identified ",), rf"(?ix)identified[ ](?:with[ ]\w{{1,40}}[ ])?by[ ](?:{_QUOTED}|([a-z_]{{1,60}}+\d\w*+))"),
     Rule(  # Pydantic names the field on the line before its value.
         ("input_value=",),
-        rf"""(?ix)(?:{_FIELD}){_BREAK}{{2,8}}+ (?:(?!input_value=).){{0,300}}+ input_value=(.{{1,400}}?),[ ]input_type=""",
+        rf"""(?ix)(?:{_FIELD}){_BREAK}{{1,8}}+ (?:(?!input_value=).){{0,300}}+
+             input_value=(.{{1,400}}?),[ ]input_type=""",
     ),
     Rule(  # Pydantic cuts the middle out of a long value, and with it perhaps the name of a secret.
         ("input_value=",),
@@ -132,6 +138,12 @@ _IN_ERRORS = (
         ("'loc'", '"loc'),
         rf"""(?ix)(?:{_FIELD}){_QUOTE},?[)\]],[ ]?{_QUOTE}msg [^{{}}]{{0,300}}? input{_QUOTE}:[ ]?{_VALUE}""",
     ),
+    Rule(  # The values of a row may be in any order of columns, so all of its strings go.
+        ("insert into",),
+        rf"""(?ix)insert[ ]into[ ][^()]{{1,100}}+\((?=[^()]{{0,1000}}?(?:{_FIELD})\b)[^()]{{1,2000}}+\)
+             \s{{0,8}}values[ ]?\((?P<inside>(?:'[^']{{0,2000}}+'|[^'()]){{1,2000}}+)""",
+    ),
+    Rule(("args: [",), r"name: 'auth',\s{1,20}args: \[(?P<inside>(?:\[masked\]|[^\]]){1,400}+)"),
     Rule(("rejected value",), rf"(?ix)(?:{_FIELD})':[ ]rejected[ ]value[ ]\[(.{{1,400}}?)\](?:;|$)"),
 )
 
@@ -168,8 +180,8 @@ _BY_NAME = (
     ),
     Rule(  # A short number, as in `session_id=42`, is a database's own count of its connections.
         ("session", "sid"),
-        rf"""(?ix)(?=s)(?P<name>{_SESSION}) {_QUOTE}?(?:=|:[ ]?) {_QUOTE}?
-             (?P<bare>(?!\d{{1,9}}\b(?!-)|0x)(?=[a-z_.%-]{{0,60}}\d|(?<==)[a-z]{{16}})[\w%.+/~-]{{6,}}+=*+)""",
+        rf"""(?ix)(?P<name>s(?:ession(?P<id>[_.-]?(?:id|key))?|(?<![a-z].)id)) {_QUOTE}?(?:=|:[ ]?) {_QUOTE}?
+             (?P<bare>(?!\d{{1,9}}\b(?!-)|0x)(?(id)|(?=[\w%.+/~-]{{10}})(?=[a-z_.%-]{{0,60}}\d))[\w%.+/~-]{{6,}}+=*+)""",
         r"""(?:[_.-]?(?:id|key))?[\\"']{0,8}[:=]""",
     ),
     Rule(("pin",), rf"(?i)(?<![a-z])pin(?:_?code)?{_QUOTE}?[:=] ?{_QUOTE}?(\d{{4,8}})\b", r"(?:_?code)?[\\\"']*+[:=]"),

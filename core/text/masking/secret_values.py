@@ -9,33 +9,34 @@ _NO_VALUE = frozenset(("null", "none", "nil", "<nil>", "true", "false", "undefin
 _VERDICT = re.compile(
     r"(?i)(?:expired|invalid|missing|required|failed|failure|denied|error|not|no|is|has|the|unable|cannot|could|must"
     r"|empty|incorrect|wrong|unknown|revoked|unauthorized|forbidden|timeout|ok|success|yes"
-    r"|option|flag|argument|requires|was|and|or|to|for)[.:]?"
+    r"|rejected|errno|winerror|option|flag|argument|requires|was|and|or|to|for)[.:]?"
 )
 _ERRNO = "|".join((*errno.errorcode.values(), "ENOTFOUND", "EAI_AGAIN", "EOF"))
 _ERROR_NAME = re.compile(
     rf"(?:(?:[a-z_]\w*+\.)*+[A-Z][A-Za-z0-9]*(?:Exception|Error)|{_ERRNO}|(?:ORA|TNS)-\d{{5}}|AADSTS\d++)(?:[.:(]|$)"
 )
 _ERROR_CODE = re.compile(
-    r"(?i)(?=[a-z_.]++\d{0,3}(?:[:(]|$)).*?(?:err(?:or|_)|exception|invalid|expired|denied|fail|missing|not_?found|refused"
+    r"(?i)(?=[a-z_.]++(?:[:(]|$)).*?(?:err(?:or|_)|exception|invalid|expired|denied|fail|missing|not_?found|refused"
     r"|timeout|timed_?out|unauth|unavailable|forbidden|mismatch|exceeded|throttl|revoked|malformed|required|nosuch)"
-    r"|(?-i:No[A-Z][a-z]|E\d{3,5}\b)"
+    r"|(?-i:No[A-Z][a-z]++[A-Z]?[a-z]*+\b|E\d{3,5}\b)"
 )
 """This matches `invalid_grant` or `AccessDenied`. A password may look the same, so it only counts in a sentence."""
-_COMMON_WORDS = ("auth", "token", "pass", "credential", "credentials", "secret", "authorization", "code", "ticket")
+_COMMON_WORDS = ("auth", "token", "pass", "credential", "credentials", "secret", "authorization", "code")
 """These also name services, counts and steps, so what follows them is often no secret."""
-_NUMBER = re.compile(r"\d{1,5}(?:\.\d++)?(?:m?s|%)?(?:[/:?,.]|$)")
-_IMAGE_TAG = re.compile(r"(?:v?\d++\.\d|v\d++$|latest\b|sha256:|:)")
+_COUNT = re.compile(r"\d{1,5}(?:[./]\d{1,5})?(?:m?s|%)?[:.]?")
+_PORT_OR_TAG = re.compile(r"\d{2,5}[/:?,]|v?\d++\.\d|v\d++$|latest\b|sha256:|:")
 _METHOD = re.compile(r"(?i)basic|bearer|oauth2?|oidc|jwt|ldap|saml|kerberos|iam|enabled|disabled|anonymous|password")
 _SENTENCE = re.compile(r"[A-Za-z][a-z]{0,14} [a-z]+\b(?![=:_])")
 _FAILED_TO = re.compile(r"(?i)(?:(?:failed|unable) to|cannot|could not|error(?= \w+ing)) \w+ (?:(?!with|using)\w+ )?\Z")
 _CAUSE = re.compile(r"[A-Za-z][A-Za-z0-9]*+: \S|[A-Za-z]++ [a-zA-Z]")
 _PARSER_SAYS = re.compile(r"(?i)(?:unexpected|unrecognized|illegal|expected|near) \Z")
 _STRING_INSIDE = re.compile(
-    r"""(?x)(\\{0,7}["']) ((?:(?!\1).)++) \1
-    ( (?i:(?<=name["'])|(?<=user["'])|(?<=type["'])|(?<=["'_]id["'])) \s*+:\s*+ ["'][^"']*+["'] | \s*+: )?"""
+    r"""(?x)(\\{0,7}["']) ((?:(?!\1).)++) (?P<public>(?i:(?<=name)|(?<=user)|(?<=type)|(?<=["'_]id))|(?<=Id))? \1
+    (?P<key> \s*+: (?(public)(?:\s*+\1(?:(?!\1).)*+\1)?) )?"""
 )
-"""This matches a quoted string. Its third group is set for a key, or a pair like `"user": "bob"`, which both stay."""
+"""This matches a quoted string. Its group `key` is set for a key, or a pair like `"user": "bob"`, which both stay."""
 _COMPLAINT = re.compile(r"[A-Z][a-z]++(?: \w++){2,}\.")
+"""This matches what a form says of a field, as in `"password": ["This field is required."]`."""
 
 
 def hidden(match: re.Match[str]) -> str:
@@ -48,8 +49,7 @@ def hidden(match: re.Match[str]) -> str:
 
 
 def _hidden_string(match: re.Match[str]) -> str:
-    """A form's complaint stays, as in `"password": ["This field is required."]`."""
-    return match[0] if match[3] or _COMPLAINT.fullmatch(match[2]) else match[1] + MASK + match[1]
+    return match[0] if match["key"] or _COMPLAINT.fullmatch(match[2]) else match[1] + MASK + match[1]
 
 
 def _is_spared(match: re.Match[str]) -> bool:
@@ -59,6 +59,8 @@ def _is_spared(match: re.Match[str]) -> bool:
     name, is_bare = parts.get("name") or "", match.lastgroup == "bare"
     before = match.string[max(match.start() - 60, 0) : match.start()]
     if _ERROR_NAME.match(value) or (is_bare and (value.lower() in _NO_VALUE or _VERDICT.fullmatch(value))):
+        return True
+    if _COMPLAINT.fullmatch(value) and "[" in match[0]:
         return True
     if name.lower() == "token" and len(value) < 16 and (_PARSER_SAYS.search(before) or not re.search(r"\w", value)):
         return True  # "Unexpected token: '<'"
@@ -77,13 +79,15 @@ def _is_ordinary(match: re.Match[str], name: str, value: str, before: str, is_co
         return True  # This is the shell's folder, or nginx's proxy_pass.
     if mark == "=" and gap:
         return "=" in value.rstrip("=")  # The value is empty, and this is the next pair.
-    if is_common and _NUMBER.match(value):
+    if is_common and _COUNT.fullmatch(value):
         return True
     if mark != ":":
         return False
-    if not gap:  # This may be an image's tag, a path such as `auth::verify`, or the name of a secret in an ARN.
-        return is_common and bool(_IMAGE_TAG.match(value) or (name == "secret" and re.search(r":\d{12}:$", before)))
-    if _FAILED_TO.search(before) and (_CAUSE.match(match.string, start) or _ERROR_CODE.match(value)):
+    if not gap:  # This may be a port, an image's tag, a path such as `auth::verify`, or the name of a secret in an ARN.
+        return is_common and bool(_PORT_OR_TAG.match(value) or (name == "secret" and re.search(r":\d{12}:$", before)))
+    if _ERROR_CODE.match(value) and (_FAILED_TO.search(before) or not name.lower().startswith(("pass", "pw"))):
+        return True  # "refresh_token: invalid_grant"
+    if _FAILED_TO.search(before) and _CAUSE.match(match.string, start):
         return True  # "failed to read secret: permission denied"
     if name == "PASS" and is_common:
         return True  # "--- PASS: TestLogin"

@@ -23,7 +23,18 @@ from support.timelines import Timeline
 RELEASED = Path(__file__).with_name("released")
 RELEASES = sorted(RELEASED.glob("*.db.gz"))
 # These tables have no model. The tests of the event store run every statement on both databases.
-PLAIN_SQL = {"store", "sources", "staged", "chunks", "rollups", "segments", "receipts", "rejections", "problem"}
+PLAIN_SQL = {
+    "store",
+    "masking",
+    "sources",
+    "staged",
+    "chunks",
+    "rollups",
+    "segments",
+    "receipts",
+    "rejections",
+    "problem",
+}
 
 
 def kept_of(found, old):

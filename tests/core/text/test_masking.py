@@ -1,140 +1,116 @@
+import base64
 import gzip
 import json
+import random
 import re
+import textwrap
+import time
+from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from prefect_triage.core.text.masking import MASK, is_secret_name, mask, mask_all
+from prefect_triage.core.text.masking import MASK, Masker, is_secret_name, mask, mask_all
 
-NOISE = "Zq7xW2mK9pL4vB8nR3tY6cD1fG5hJ0sA"
-JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9." + NOISE
-SECRETS = [
-    ("GET /cart Authorization: Bearer {} 401", NOISE),
-    ("Authorization: Basic {} refused", "YWxpY2U6czNjcmV0"),
-    ("authorization=Token {} sent", NOISE),
-    ("session {} expired", JWT),
-    ("[headers: [Bearer {}], host: api]", JWT),
-    ("login password={} user=bob", "hunter2"),
-    ("login password={} user=bob", "p@ss&w0rd!"),
-    ("password: {} was refused", "correcthorse"),
-    ("the password is {} for now", "hunter2"),
-    ('{{"password":"{}","user":"bob"}}', 'two words \\" and a quote'),
-    ('{{"body":"{{\\"api_key\\": \\"{}\\"}}"}}', NOISE),
-    ("{{'client_secret': '{}', 'id': 7}}", NOISE),
-    ('{{"name": "DB_PASSWORD", "value": "{}"}}', "hunter2"),
-    ("LoginDto(username=bob, password={}, code=7)", "111111"),
-    ("GET /a?access_token={}&page=2", NOISE),
-    ("GET /maps?key={}&zoom=2", NOISE),
-    ("GET /o?X-Amz-Signature={}&x=1", NOISE),
-    ("X-Api-Key: {} from 10.0.0.1", NOISE),
-    ("AWS_SECRET_ACCESS_KEY={} set", NOISE + "/+a"),
-    ("MAILER_KEY={} set", NOISE),
-    ("Server=db;Pwd={};Database=shop", "hunter2"),
-    ("cannot reach postgresql://app:{}@db:5432/shop", "s3cr@t"),
-    ("cannot reach redis://:{}@cache:6379", "a/b+c"),
-    ("cannot reach smtp://bob@example.com:{}@mail:587", "hunter2"),
-    ("clone https://{}@github.com/a/b", NOISE),
-    ("Cookie: {}\nHost: shop", "sid=abc123; theme=dark"),
-    ("run --db-password {} --verbose", "hunter2"),
-    ("curl -u bob:{} https://shop", "hunter2"),
-    ("mysql -h db -u root -p{} shop", "hunter2"),
-    ("ALTER USER bob PASSWORD '{}' done", "hunter2"),
-    ("<Password>{}</Password>", "hunter2"),
-    ("-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY----- loaded", f"\n{NOISE}\n{NOISE}\n"),
-    ("post to https://hooks.slack.com/services/{} failed", f"T01/B02/{NOISE}"),
-    ("line one\\n{} is in use", "AKIA" + "ABCDEFGH23456789"),
-    ("Authorization: Splunk {} sent", "0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"),
-    ("using token {} for billing", NOISE),
-    ("Invalid API key provided: {}", NOISE),
-    ("invalid token '{}' from bob", NOISE),
-    ("Password for bob: {}", NOISE),
-    ("stripe_key={} set", NOISE),
-    ("headers [('x-api-key', '{}')]", NOISE),
-    ('{{"api_keys":["{0}","{0}"],"user":"bob"}}', "hunter2"),
-    ('{{"password":{{"old":"{0}","new":"{0}"}},"user":"bob"}}', "hunter2"),
-    ('{{"credentials": {{"user": "bob", "key": "{}"}}}}', "hunter2"),
-    ('{{"key":"db.password","value":{{"stringValue":"{}"}}}}', "hunter2"),
-    ("password1={0}&password_confirmation={0}&user%5Bpassword%5D={0}", "hunter2"),
-    ("DB_PASSWORD_PROD={} set", "hunter2"),
-    ('Config(token: Some("{}"))', "hunter2"),
-    ("failed to log in with password: {} for bob", "letmein"),
-    ("cannot reach root:{}@tcp(db:3306)/shop", "hunter2"),
-    ("jdbc:oracle:thin:scott/{}@db:1521/shop", "hunter2"),
-    ("redis-cli -h cache -a {} ping", "hunter2"),
-    ("CREATE USER bob IDENTIFIED BY '{}'", "hunter2"),
-    ("POST https://api.telegram.org/bot123456:{}/sendMessage", NOISE),
-    *(
-        ("used {} today", prefix + NOISE)
-        for prefix in ("ghp_", "sk-ant-", "sk_live_", "xoxb-", "glpat-", "pnu_", "AIza", "hvs.", "ya29.", "glsa_")
-    ),
-]
-HARMLESS = [
-    "invalid token: expired",
-    "service=auth: 512 failures",
-    "auth: connection refused",
-    "auth: user bob signed in",
-    "password reset mail sent to bob@example.com",
-    "missing bearer token in request",
-    "max_tokens=2048 tokens=17 token_count=3",
-    'cache key=user:42 hit {"token":null,"primary_key":"id"}',
-    "GET https://shop:8443/users/bob@example.com 200",
-    "task-runner-7d9f8b6c5d-x2x4z on disk-0123456789abcdef0123 is low",
-    "trace 6f3cbf058c2765548a39ad724905d6a1 commit 3484a3fb816e0859fd6e1cea078d76385ff50625",
-    "sudo: bob : PWD=/home/bob ; COMMAND=/bin/ls",
-    "password= user=bob",
-    "password is required; session_id=42 bypass=on author=bob",
-    "KeyError: 'customer_id'",
-    'password authentication failed for user "app"',
-    "failed to read secret: permission denied",
-    "could not load credentials: NoCredentialProviders: no valid providers",
-    "Access denied for user 'root'@'db' (using password: YES)",
-    "tests pass=12 fail=0",
-    "pulled docker-pullable://nginx:1.25@sha256:0a1b2c3d",
-    "GET http://shop:8080?email=bob@example.com",
-    'secret "registry-credentials-7d9f8b6c5d" not found',
-    "invalid token OAuth2AuthenticationException",
-    f"cache_key={NOISE} Idempotency-Key: {NOISE} token_id={NOISE}",
-    '{"tokens":{"input":512,"output":20},"secret":{"secretName":"tls"},"required":["password","email"]}',
-]
+MASKER = Masker(b"salt", masks_emails=True)
+TABLE = Path(__file__).with_name("masking_examples.txt").read_text(encoding="utf-8").splitlines()
+EXAMPLES = [line.replace("⏎", "\n") for line in TABLE if line and not line.startswith("#")]
+SECRET, USER = re.compile("(?s)«(.*?)»"), re.compile("\u2039(.*?)\u203a")
+STAND_IN = re.compile("masked-[0-9a-f]{12}")
 
 
-@pytest.mark.parametrize(("line", "secret"), SECRETS)
-def test_only_the_secret_goes(line, secret):
-    assert mask(line.format(secret)) == line.format(MASK)
+def written(example):
+    return USER.sub(r"\1", SECRET.sub(r"\1", example))
 
 
-@pytest.mark.parametrize(("line", "secret"), SECRETS)
-def test_a_line_inside_json_is_masked_too(line, secret):
-    assert json.dumps(secret)[1:-1] not in mask(json.dumps({"message": line.format(secret)}))
+LINES = list(map(written, EXAMPLES))
 
 
-@pytest.mark.parametrize("line", HARMLESS)
-def test_ordinary_lines_stay(line):
-    assert mask(line) == line
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_only_what_is_marked_goes(example):
+    masked = MASKER.text(written(example))
+    assert STAND_IN.sub("USER", masked) == USER.sub("USER", SECRET.sub(MASK, example))
+    assert MASKER.text(masked) == masked
 
 
-@given(st.lists(st.sampled_from([line.format(secret) for line, secret in SECRETS] + HARMLESS) | st.text()))
-def test_a_batch_is_masked_as_its_lines_are_and_once_is_enough(lines):
-    masked = mask_all(lines)
-    assert masked == [mask(line) for line in lines]
-    assert mask_all(masked) == masked
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_line_inside_json_is_masked_too(depth):
+    def wrapped(text):
+        for _ in range(depth):
+            text = json.dumps({"message": text}, ensure_ascii=False)
+        return text
+
+    leaked, destroyed = [], []
+    for example in EXAMPLES:
+        masked, rest = MASKER.text(wrapped(written(example))), USER.sub("", SECRET.sub("", example))
+        words = (word for secret in SECRET.findall(example) for word in re.findall(r"\w{4,}", secret))
+        leaked += [masked for word in words if word in masked and word not in rest]
+        destroyed += [masked] if example == rest and masked != wrapped(example) else []
+    assert (leaked, destroyed) == ([], [])
 
 
-@pytest.mark.parametrize("padding", [30_000, 30_001])
-def test_a_secret_is_found_among_many_lines(padding):
-    for line, secret in SECRETS:
-        assert mask_all(["." * padding, line.format(secret)])[1] == line.format(MASK)
+@pytest.mark.parametrize("padding", range(30_000, 30_008))
+def test_a_large_batch_is_masked_as_its_lines_are(padding):
+    lines = random.Random(padding).sample(LINES, len(LINES))
+    assert MASKER.texts(["." * padding, *lines])[1:] == list(map(MASKER.text, lines))
 
 
-@pytest.mark.timeout(60)
-@pytest.mark.parametrize(
-    "unit",
-    ["token ", "://a:", "eyJ", "password='", "bearer ", "sk-", "--a-", "cookie:a", "a@", 'token":["', "a_key=a1"],
-)
-def test_a_long_line_of_near_misses_ends(unit):
-    assert mask(f"start {unit * 50_000} end").startswith("start ")
+def test_a_card_is_found_at_the_very_end_of_a_large_batch():
+    for card in ("30569309025904", "3056 930902 5904", "4111 1111 1111 1111"):
+        assert mask_all(["." * 30_000, card])[1] == MASK
+
+
+def test_masking_twice_changes_nothing_whatever_stands_around_a_secret():
+    rng = random.Random(1)
+    lines = [rng.choice([" ", "\n", " | "]).join(rng.sample(LINES, 2)) for _ in range(1000)]
+    masked = MASKER.texts(lines)
+    assert [once for once, twice in zip(masked, MASKER.texts(masked), strict=True) if once != twice] == []
+
+
+def test_any_password_goes_from_an_address_and_a_list_of_arguments():
+    rng = random.Random(2)
+    for _ in range(300):
+        password = "z" + "".join(rng.choices("abXY019@/#%$!*+_", k=rng.randint(5, 20)))
+        assert mask(f"postgresql://app:{password}@db:5432/shop") == f"postgresql://app:{MASK}@db:5432/shop"
+        assert mask(str(["dump", "--password", password, "shop"])) == str(["dump", "--password", MASK, "shop"])
+
+
+def test_of_ten_last_digits_one_makes_a_card_and_none_an_id():
+    rng = random.Random(3)
+    for _ in range(100):
+        numbers = [f"{stem}{last}" for stem in [f"4{rng.randrange(10**14):014}"] for last in range(10)]
+        assert mask_all(numbers).count(MASK) == 1
+        assert MASKER.values("span_id", numbers) == numbers
+        assert MASK not in mask(" ".join(f'"orderId": {number}, bytes={number}' for number in numbers))
+
+
+@pytest.mark.parametrize("prefix", ["", "2026-03-02T12:00:00Z stdout F "])
+@pytest.mark.parametrize("width", [64, 70])
+def test_a_key_goes_when_each_line_is_an_event(prefix, width):
+    body = textwrap.wrap(base64.b64encode(random.Random(4).randbytes(1190)).decode(), width)
+    lines = [prefix + line for line in ("-----BEGIN PRIVATE KEY-----", *body, "-----END PRIVATE KEY-----", "done")]
+    assert mask_all(["ready", *lines]) == ["ready", lines[0], *[prefix + MASK] * len(body), *lines[-2:]]
+    assert {mask(line) for line in lines[1:-3]} == {prefix + MASK}
+
+
+def test_a_stand_in_follows_the_address_and_the_salt():
+    same = MASKER.texts(["ann+x@example.com", "to <Ann+X@Example.com>", "?to=ann%2Bx%40example.com"])
+    others = [MASKER.text("bob@example.com"), Masker(b"other", masks_emails=True).text("ann+x@example.com")]
+    assert len({STAND_IN.search(text)[0] for text in same}) == 1
+    assert len({STAND_IN.search(text)[0] for text in [*same, *others]}) == 3
+    assert mask("ann@example.com") == "ann@example.com"
+
+
+def test_time_grows_in_step_with_a_line_of_near_misses():
+    def seconds(unit, size):
+        line, started = unit * (size // len(unit)), time.process_time()
+        mask_all([line]), MASKER.text(line[: len(line) // 4])
+        return time.process_time() - started
+
+    rng = random.Random(5)
+    units = ["token ", "://a:", "://a:b@", "eyJ", "password='", "--a-", "a@", "a@b.cd ", 'token":["', "4", "\\", "a."]
+    units += [line[rng.randrange(9) :][: rng.randint(4, 40)] for line in rng.sample(LINES, 60)]
+    for unit in filter(None, units):
+        assert seconds(unit, 32_000) < 8 * seconds(unit, 8_000) + 0.2, unit
 
 
 def test_a_colour_does_not_shield_a_secret():
@@ -143,7 +119,7 @@ def test_a_colour_does_not_shield_a_secret():
 
 
 def test_secret_fields_are_known_by_name():
-    assert all(map(is_secret_name, ["password", "request.headers.Authorization", "apiKey", "refresh_token"]))
+    assert all(map(is_secret_name, ["password", "request.headers.Authorization", "apiKey", "db_pw", "otp"]))
     assert not any(map(is_secret_name, ["service", "max_tokens", "key", "session_id", "auth", "bypass"]))
 
 

@@ -1,6 +1,7 @@
 """Gives tracked signals and incidents a state, and runs a reason code and typed notes."""
 
 import re
+import secrets
 
 import sqlalchemy as sa
 from alembic import op
@@ -47,6 +48,7 @@ def upgrade() -> None:
 
     op.add_column("store", sa.Column("catalog_file", sa.Text()))
     op.add_column("store", sa.Column("filler", sa.LargeBinary()))
+    _add_masking()
 
     _record_what_was_told()
     op.drop_column("run", "started_at")
@@ -85,6 +87,21 @@ def _record_what_was_told() -> None:
     op.create_index("ix_notice_incident_id", "notice", ["incident_id"])
     op.execute("UPDATE notice SET incident_id = (SELECT incident_id FROM finding WHERE id = notice.finding_id)")
     op.execute("UPDATE notice SET event = (SELECT status FROM run WHERE id = notice.run_id) WHERE finding_id IS NULL")
+
+
+def _add_masking() -> None:
+    """Gives the store a salt for stand-ins, and notes up to which day its events were masked by 0.1.0's rules."""
+    masking = op.create_table(
+        "masking",
+        sa.Column("salt", sa.String(), nullable=False),
+        sa.Column("last_older_day", sa.Integer()),
+        sa.Column("has_older_records", sa.Boolean(), nullable=False),
+    )
+    last_arrival = op.get_bind().scalar(sa.text("SELECT max(last_arrival) FROM sources"))
+    was_in_use = bool(op.get_bind().scalar(sa.text("SELECT count(*) FROM store")))
+    last_day = None if last_arrival is None else int(last_arrival // 86_400)
+    row = {"salt": secrets.token_hex(16), "last_older_day": last_day, "has_older_records": was_in_use}
+    op.bulk_insert(masking, [row])
 
 
 def _note(line: str) -> dict[str, str]:
