@@ -5,26 +5,53 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from .email_addresses import LOGIN_HINTS
 from .secret_patterns import RULES
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_HINTS = {hint for rule in RULES for hint in rule.hints} | {"private key", "%40"}
-_MULTIPLIER, _SLOT_BITS = 0x9E3779 << 8, 17
-"""These hash three letters to a slot. Four bytes are read at a time, and the multiplication pushes the fourth out."""
-_SLOTS = {
-    hint: [
-        int.from_bytes(hint[at : at + 3].encode(), "little") * _MULTIPLIER % 2**32 >> 32 - _SLOT_BITS
-        for at in range(len(hint) - 2)
-    ]
-    for hint in _HINTS
-}
+_HINTS = {hint for rule in RULES for hint in rule.hints} | {"private key", "%40", *LOGIN_HINTS}
+_MULTIPLIER, _SHIFT = 0x9E3779 << 8, 16
+"""These hash three letters to 16 bits. Four bytes are read at a time, and the multiplication pushes the fourth out."""
+_FEW_HINTS = 8
+"""Searching for this many hints costs as much as one more pass to rule some out."""
+
+
+def _runs(hint: str, size: int) -> list[int]:
+    return [int.from_bytes(hint[at : at + size].encode(), "little") for at in range(len(hint) - size + 1)]
+
+
+_PAIRS = {hint: _runs(hint, 2) for hint in _HINTS}
+_TRIPLES = {hint: [run * _MULTIPLIER % 2**32 >> _SHIFT for run in _runs(hint, 3)] for hint in _HINTS}
 _LONG_TEXT = 20_000
 """From this size on numpy pays for itself. A command that masks only one message never imports it."""
+
+
+def _having_all(hints: Iterable[str], needs: dict[str, list[int]], found: "Iterable[NDArray[Any]]") -> list[str]:
+    """Keeps the hints for which every 16-bit number that they need is among those found."""
+    import numpy as np
+
+    seen = np.zeros(1 << 16, np.bool_)
+    for numbers in found:
+        seen[numbers.astype(np.intp)] = True
+    occurs = seen.tobytes().__getitem__
+    return [hint for hint in hints if all(map(occurs, needs[hint]))]
+
+
+def _may_pass_luhn(data: "NDArray[np.uint8]", starts: "NDArray[np.intp]") -> "NDArray[np.bool_]":
+    """Rules out nine in ten of the long ids that start here. A number that is written in groups is let through."""
+    import numpy as np
+
+    places = np.arange(20)
+    digits = data[starts[:, None] + places] - ord("0")
+    length = (digits > 9).argmax(axis=1)
+    from_end = length[:, None] - places
+    added = np.where(from_end % 2, digits, digits * 2 % 10 + digits // 5)
+    return (length == 4) | (np.where(from_end > 0, added, 0).sum(axis=1) % 10 == 0)
 
 
 class Candidates:
@@ -40,17 +67,13 @@ class Candidates:
         return {hint for hint in (self._possible_hints() if self._is_long else _HINTS) if hint in self.lowered}
 
     def _possible_hints(self) -> Iterable[str]:
-        """One pass notes every run of three letters in the batch, which rules out most hints without a search."""
-        import numpy as np
-
-        data, seen = self._bytes, np.zeros(1 << _SLOT_BITS, np.bool_)
-        for offset in range(4):
-            words = data[offset : offset + (len(data) - offset & ~3)].view("<u4")
-            seen[(words * np.uint32(_MULTIPLIER) >> 32 - _SLOT_BITS).astype(np.intp)] = True
-        occurs = seen.tobytes().__getitem__
-        for hint, slots in _SLOTS.items():
-            if all(map(occurs, slots)) if slots else ((data[:-1] == ord(hint[0])) & (data[1:] == ord(hint[1]))).any():
-                yield hint
+        """Rules out the hints that need a pair of letters which the batch lacks, and then a run of three."""
+        data = self._bytes
+        pairs = (data[offset : offset + (len(data) - offset & ~1)].view("<u2") for offset in range(2))
+        if len(hints := _having_all(_HINTS, _PAIRS, pairs)) <= _FEW_HINTS:
+            return hints
+        words = (data[offset : offset + (len(data) - offset & ~3)].view("<u4") for offset in range(4))
+        return _having_all(hints, _TRIPLES, (each * _MULTIPLIER >> _SHIFT for each in words))
 
     def rows_with(self, cue: str) -> list[int]:
         """Gives the rows in which this pattern occurs, in lower case."""
@@ -73,7 +96,8 @@ class Candidates:
         found = four[:size] & four[5 : size + 5] & (four[10 : size + 10] | four[12:])
         found[1:] &= ~digit[: size - 1]
         starts = found.nonzero()[0]
-        return self._rows_at(starts[data[starts] - ord("2") < 5].tolist())
+        starts = starts[data[starts] - ord("2") < 5]
+        return self._rows_at(starts[_may_pass_luhn(data, starts)].tolist()) if len(starts) else []
 
     def rows_with_long_words(self) -> list[int]:
         """Gives the rows that may hold a line of base64, which fills seven aligned blocks of eight bytes."""
@@ -93,7 +117,7 @@ class Candidates:
     def _bytes(self) -> "NDArray[np.uint8]":
         import numpy as np
 
-        return np.frombuffer(self.lowered.encode() + b"  ", np.uint8)  # The tests above read past a number's end.
+        return np.frombuffer(self.lowered.encode() + b" " * 8, np.uint8)  # The tests above read past a number's end.
 
     @cached_property
     def _ends(self) -> list[int]:

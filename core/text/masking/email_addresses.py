@@ -20,14 +20,33 @@ _NO_PERSON = re.compile(rf"{_STAND_IN.pattern}|[0-9a-f-]{{32}}")
 _LOGINS = frozenset(("git", "root", "ubuntu", "ec2-user", "rabbit", "celery"))
 _REMOTE_PATH = re.compile(r":(?:[/~]|\d{1,5}\b|[\w.-]++/| Permission denied \()|'s password")
 _REMOTE_COMMAND = re.compile(r"""\b(?:ssh|scp|sftp|rsync)["',]* (?:["']?-\w++["',]* (?:[^\s@]++ )??)*["']?\Z""")
+LOGIN_HINTS = ("ssh", "scp", "sftp", "rsync", "denied (", "'s password")
+"""With one of these in its line, `user@host` may be a login."""
 
 
-@lru_cache(maxsize=20_000)
 def stand_in(salt: bytes, value: str) -> str:
     """Without the salt, no one can test a guess of what the stand-in stands for."""
     if _STAND_IN.fullmatch(value):
         return value
     return "masked-" + blake2b(value.encode(errors="replace"), key=salt, digest_size=6).hexdigest()
+
+
+def all_without_users(texts: list[str], salt: bytes, logins: list[int]) -> list[str]:
+    """`logins` are the rows that hold one of `LOGIN_HINTS`. Elsewhere a word alone decides, so results are reused."""
+    masked = list(texts)
+    for row, text in enumerate(texts):
+        if (at := text.find("@")) >= 0:
+            before, rest = text[:at], text[at:]
+            word, end = before.rpartition(" ")[2].rpartition('"')[2], rest.partition(" ")[0].partition('"')[0]
+            if len(word) + len(end) < 200 and rest.count("@") == 1 and "%40" not in text:
+                masked[row] = before[: at - len(word)] + _word_without_user(word + end, salt) + rest[len(end) :]
+            else:
+                masked[row] = without_users(text, salt)
+        elif "%40" in text:
+            masked[row] = without_users(text, salt)
+    for row in logins:
+        masked[row] = without_users(texts[row], salt)
+    return masked
 
 
 def without_users(text: str, salt: bytes) -> str:
@@ -37,26 +56,21 @@ def without_users(text: str, salt: bytes) -> str:
     return text
 
 
+_word_without_user = lru_cache(maxsize=20_000)(without_users)
+
+
 def _replaced(text: str, at_domain: re.Pattern[str], salt: bytes) -> str:
     pieces: list[str] = []
     done = 0
     for match in at_domain.finditer(text):
-        at = match.start()
-        length, user = _user_before(text[max(at - 72, done) : at].rpartition(" ")[2].rpartition('"')[2], match[1], salt)
-        if length and not _is_login(text, at - length, match.end()):
-            pieces += text[done : at - length], user
+        at, domain = match.start(), match[1]
+        found = _USER_BACKWARDS.match(text[max(at - 72, done) : at][::-1])
+        user = found[0][::-1].lstrip(".+-") if found else ""
+        is_mail = user and user not in _LOGINS and not _NO_PERSON.search(user) and not _NOT_MAIL.search(domain)
+        if is_mail and not _is_login(text, at - len(user), match.end()):
+            pieces += text[done : at - len(user)], stand_in(salt, f"{user.replace('%2B', '+')}@{domain}".lower())
             done = at
     return "".join(pieces) + text[done:]
-
-
-@lru_cache(maxsize=20_000)
-def _user_before(word: str, domain: str, salt: bytes) -> tuple[int, str]:
-    """Gives the length of the user part at the end of `word`, and its stand-in. The length is 0 if there is none."""
-    found = _USER_BACKWARDS.match(word[::-1])
-    user = found[0][::-1].lstrip(".+-") if found else ""
-    if not user or user in _LOGINS or _NO_PERSON.search(user) or _NOT_MAIL.search(domain):
-        return 0, ""
-    return len(user), stand_in(salt, f"{user.replace('%2B', '+')}@{domain}".lower())
 
 
 def _is_login(text: str, start: int, end: int) -> bool:
@@ -64,5 +78,4 @@ def _is_login(text: str, start: int, end: int) -> bool:
     if text.endswith("://", 0, start):
         return not text.startswith((":[masked]@", "%3A"), end) and text[start:end].count("@") == 1
     before = text[max(start - 120, 0) : start]
-    has_command = "ssh" in before or "scp" in before or "sftp" in before or "rsync" in before
-    return bool(_REMOTE_PATH.match(text, end) or (has_command and _REMOTE_COMMAND.search(before)))
+    return bool(_REMOTE_PATH.match(text, end) or (" " in before and _REMOTE_COMMAND.search(before)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .candidates import Candidates
 from .card_numbers import names_an_id, without_cards
-from .email_addresses import stand_in, without_users
+from .email_addresses import LOGIN_HINTS, all_without_users, stand_in, without_users
 from .private_keys import mask_keys, without_full_lines
 from .secret_patterns import RULES, is_secret_name, is_session_name
 from .secret_values import MASK, hidden
@@ -33,13 +33,16 @@ class Masker:
         for row in found.rows_with_long_numbers():
             masked[row] = without_cards(masked[row])
         for rule in RULES if found.hints else ():
+            if found.hints.isdisjoint(rule.hints):
+                continue
             cues = [f"{re.escape(hint)}(?:{rule.after_hint})" for hint in found.hints.intersection(rule.hints)]
             if rows := {row for cue in cues for row in found.rows_with(cue)}:
                 replace = re.compile(rule.pattern).sub
                 for row in rows:
                     masked[row] = replace(hidden, masked[row])
         if self.masks_emails and ("@" in found.lowered or "%40" in found.hints):
-            return [without_users(text, self.salt) if "@" in text or "%40" in text else text for text in masked]
+            logins = [row for hint in found.hints.intersection(LOGIN_HINTS) for row in found.rows_with(re.escape(hint))]
+            return all_without_users(masked, self.salt, logins)
         return masked
 
     def text(self, text: str) -> str:

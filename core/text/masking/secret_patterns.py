@@ -17,7 +17,7 @@ _FIELD = r"""
 _NAME = rf"""{_FIELD} | (?<![a-z])auth | signature(?==) | (?<=[?&])(?:sig|key)(?==)
     | (?-i:(?<=[A-Z]_)(?:KEY|PAT)(?==|\\*+["']:))"""
 _NAME_HINTS = ("pass", "pw", "secret", "token", "credential", "auth", "key", "sig", "sessid", "jsess")
-_CODE_HINTS = ("otp", "cvv", "cvc", "mfa", "2fa", "verifi", "recovery", "_assertion", "_pat=")
+_CODE_HINTS = ("otp", "cvv", "cvc", "mfa", "2fa_c", "2fa-c", "2facode", "verifi", "recovery", "_assertion", "_pat=")
 _QUOTE = r"""(?:\\{0,7}["'])"""
 """This matches a quote, also in JSON that is itself a string in JSON, up to three levels deep."""
 _QUOTED = r"""
