@@ -27,9 +27,7 @@ def why(
 
 def _from_log(path: Path) -> Answer:
     from ...core.diagnose.job_log import diagnose_log
-    from ...core.sources.files.lines import open_input, read_lines
-    from ...core.text.masking import mask
+    from ...core.sources.files.lines import open_input, text_lines
 
     with open_input(path) as (stream, _):
-        lines = (mask(line.decode(errors="replace")) for _, line in read_lines(stream))
-        return Answer(*diagnose_log("standard input" if str(path) == "-" else path.name, lines))
+        return Answer(*diagnose_log("standard input" if str(path) == "-" else path.name, text_lines(stream)))

@@ -1,13 +1,42 @@
-"""Finds the line of a job's output that says why the job failed."""
+"""Finds the line of a job's output that says why the job failed.
 
-from collections import deque
+A line gets points for what it says, and for standing near the end of the step that failed. It loses points if it is
+repeated all through the log, as an error that the job lives with is.
+"""
+
+import math
+import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..model.diagnosis import QUOTE_WIDTH
 from ..text.escaping import one_line
-from ..text.failure_words import looks_failing
+from ..text.masking import mask
+from .failure_cues import Cue, cue_of, is_echo
+from .log_excerpt import Row, excerpt, shape_of
 from .tracebacks import Traceback, read_traceback
+
+_STEP_END = re.compile(
+    r"(?:The command .*(?:exited with|failed \d+ times)|(?:##\[error\]|Error: )Process completed with exit code"
+    r"|ERROR: Job failed: exit (?:code|status)|Exited with code(?: exit status)?) ?(?P<code>\d*)"
+)
+"""How Travis, GitHub Actions, GitLab and CircleCI end a step."""
+_STEP_START = re.compile(r"\$ \S|##\[group\]Run ")
+_OTHER_STEP = 12.0
+_DISTANCE = 0.6
+"""Points lost each time that the distance from the step's end doubles."""
+_NEAR = 10
+_REPEATS = 0.5
+"""Points lost each time that the number of like lines doubles."""
+_SAME_REPORT = 12
+"""Errors with at most this many lines between them are one report, whose first error causes the rest."""
+_TEST_REACH, _PYTEST_REACH = 6, 200
+"""The reason for a failed test follows its name within this many lines. Pytest prints the test's source first."""
+_PLACE = re.compile(
+    r"(?<![\w.:/-])(?:[\w.@/-]*/)?([\w.-]+\.[a-zA-Z]{1,5})(?::\[?|\(| on line | line )(\d+)(?=[:,)\]]|$)"
+)
+_TRACE_REACH = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,14 +45,91 @@ class CauseLine:
     number: int
     """Of the line, counted from 1."""
     context: str
-    """The lines around it, to show, and to pass to `explain` with the quote."""
+    """What is said around it, to pass to `explain` with the quote."""
     where: str | None = None
     traceback: Traceback | None = None
+    nearby: tuple[Row, ...] = ()
+    """The line and its neighbours, to show."""
 
 
 def find_cause_line(lines: Iterable[str]) -> CauseLine | None:
-    tail = deque(enumerate(lines, 1), 2000)
-    if found := read_traceback("\n".join(line for _, line in tail)):
-        return CauseLine(found.quote, tail[-1][0], found.context, found.where, found)
-    failing = [CauseLine(one_line(line, QUOTE_WIDTH), number, line) for number, line in tail if looks_failing(line)]
-    return failing[0] if failing else None
+    """Reads the lines once, in bounded memory. Secrets are masked in all that it gives back."""
+    rows = [row for row in excerpt(lines) if row.text]
+    step = _failed_step(rows)
+    cues = _cues(rows, step)
+    shapes = {place: shape_of(rows[place].text) for place, cue in enumerate(cues) if cue}
+    repeats = Counter(shapes.values())
+
+    def points(place: int) -> float:
+        distance = math.log2(1 + abs(step.stop - place) / _NEAR)
+        lost = _DISTANCE * distance + _REPEATS * math.log2(repeats[shapes[place]])
+        return cues[place] - lost - _OTHER_STEP * (place not in step)
+
+    best = max(shapes, key=points, default=None)
+    if best is None or cues[best] is Cue.WARNING:
+        return None
+    if cues[best] is Cue.TEST:
+        first = cues.index(Cue.TEST, step.start if best in step else best)
+        return _described(rows, _reason_for_test(rows, cues, first))
+    least = max(cues[best], Cue.CHECK)
+    while earlier := [at for at in range(max(best - _SAME_REPORT, step.start), best) if cues[at] >= least]:
+        best = earlier[0]
+    return _described(rows, best)
+
+
+def _cues(rows: list[Row], step: range) -> list[Cue]:
+    """What each line says by itself, amended by what its neighbours show."""
+    by_text = {text: cue_of(text) for text in {row.text for row in rows}}
+    cues = [by_text[row.text] for row in rows]
+    for place, cue in enumerate(cues):
+        if cue is Cue.CHECK and Cue.REASON in cues[place + 1 : place + 4]:
+            cues[place] = Cue.TEST
+    if step and _STEP_END.match(rows[step[-1]].text):
+        said = (at for at in reversed(step[1:-1]) if cues[at] is not Cue.TALLY and not is_echo(rows[at].text))
+        last = next((at for at in said if any(map(str.isalpha, rows[at].text))), None)
+        if last is not None:
+            cues[last] = max(cues[last], Cue.LAST_WORDS)
+    return cues
+
+
+def _reason_for_test(rows: list[Row], cues: list[Cue], title: int) -> int:
+    """The line that says why a test failed, or else the one that names the test."""
+    for place in range(title + 1, min(title + _PYTEST_REACH, len(rows))):
+        if cues[place] is Cue.TEST and place > title + 1:
+            break
+        if rows[place].text.startswith("E   ") or (cues[place] is Cue.REASON and place <= title + _TEST_REACH):
+            return place
+    return title + (rows[title].text.endswith(":") and title + 1 < len(rows))
+
+
+def _failed_step(rows: list[Row]) -> range:
+    """The output of the first step that failed, where the runner marks its steps. Otherwise it is the whole log."""
+    start = 0
+    for place, row in enumerate(rows):
+        if end := _STEP_END.match(row.text):
+            if end["code"] != "0":
+                starts = [at for at in range(start, place) if _STEP_START.match(rows[at].text)]
+                named = [at for at in starts if f'"{rows[at].text[2:40]}' in row.text]
+                return range((named or starts or [start])[-1], place + 1)
+            start = place + 1
+    return range(len(rows))
+
+
+def _described(rows: list[Row], place: int) -> CauseLine:
+    start = max(place - 3, 0)
+    masked = mask("\n".join(row.text for row in rows[start : place + 5])).split("\n")
+    nearby = tuple(Row(row.number, text) for row, text in zip(rows[start:], masked, strict=False))
+    number, quote = rows[place].number, one_line(mask(rows[place].text), QUOTE_WIDTH)
+    around = rows[max(place - _TRACE_REACH, 0) : place + _TRACE_REACH]
+    if trace := read_traceback(mask("\n".join(row.text for row in around)), holding=quote):
+        real = (row.number for row in around if trace.quote[:40] in " ".join(row.text.split()))
+        return CauseLine(
+            trace.quote,
+            min(real, key=lambda at: abs(at - number), default=number),
+            trace.context,
+            trace.where,
+            trace,
+            nearby,
+        )
+    found = _PLACE.search(quote)
+    return CauseLine(quote, number, "\n".join(masked), f"{found[1]}:{found[2]}" if found else None, None, nearby)

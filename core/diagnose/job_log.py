@@ -22,6 +22,6 @@ def diagnose_log(name: str, lines: Iterable[str]) -> tuple[Finding, dict[str, st
     facts = CauseFacts(known.kind, found.quote, found.where, retry=known.retry)
     diagnosis = Diagnosis(affected=(str(entity),), cause=facts, traceback=found.traceback and found.traceback.text)
     summary = f"Line {found.number:,} says why it failed" + (f": {known.meaning}." if known.meaning else ".")
-    cited = {f"line {found.number}": found.quote}
+    cited = {f"line {row.number}": row.text for row in found.nearby}
     headline = one_line(f"{entity.key} failed: {found.quote}")
     return Finding(*entity, summary, None, headline, known.next_step, list(cited), diagnosis), cited

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..model.diagnosis import QUOTE_WIDTH
 from ..text.escaping import one_line, plain
-from .stacks.others import read_go, read_jvm_or_node
+from .stacks.others import read_others
 from .stacks.python import read_python
 from .stacks.stack import Owner, Raised, Stack
 
@@ -42,10 +42,14 @@ class Traceback:
         return "\n".join((self.message, *self.wrappers))
 
 
-def read_traceback(text: str) -> Traceback | None:
-    """Reads a traceback of Python, the JVM, Node or Go. Other lines may stand before and after it."""
+def read_traceback(text: str, *, holding: str = "") -> Traceback | None:
+    """Reads a traceback of Python, the JVM, Node or Go. Other lines may stand before and after it.
+
+    With `holding`, only a traceback is read one of whose exceptions that line quotes.
+    """
     lines = [line[:_LONGEST_LINE].rstrip() for line in plain(text).split("\n")]
-    if not (stack := read_python(lines) or read_jvm_or_node(lines) or read_go(lines)):
+    stacks = (stack for read in (read_python, read_others) for stack in read(lines))
+    if not (stack := next((stack for stack in stacks if not holding or _is_quoted(stack, holding)), None)):
         return None
     chain = [raised for raised in stack.chain if not _CONTROL_FLOW.match(_quote(raised))] or stack.chain[-1:]
     real = next((raised for raised in chain if any(raised.message) and "ExceptionGroup" not in raised.type), chain[0])
@@ -59,6 +63,11 @@ def read_traceback(text: str) -> Traceback | None:
         text=_without_plumbing(lines, stack),
         wrappers=tuple(dict.fromkeys(_quote(raised, _LONGEST_LINE) for raised in around)),
     )
+
+
+def _is_quoted(stack: Stack, line: str) -> bool:
+    said = (one_line(raised.message[0] or raised.type)[:60] for raised in (*stack.chain, *stack.others) if raised.type)
+    return any(words in line for words in said)
 
 
 def _quote(raised: Raised, width: int = QUOTE_WIDTH) -> str:

@@ -1,7 +1,7 @@
 """Reads the stack traces of the JVM, Node and Go. All three print the error first and the deepest frame next."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .stack import Frame, Owner, Raised, Stack
 
@@ -19,11 +19,19 @@ _LIBRARY = re.compile(
 _MOST_MESSAGE_LINES = 10
 
 
-def read_jvm_or_node(lines: Sequence[str]) -> Stack | None:
-    """Reads the first trace. Each `Caused by` is further in than the one before."""
+def read_others(lines: Sequence[str]) -> Iterator[Stack]:
+    for read in (_read_jvm_or_node, _read_go):
+        first = 0
+        while stack := read(lines, first):
+            yield stack
+            first = stack.rows.stop
+
+
+def _read_jvm_or_node(lines: Sequence[str], first: int) -> Stack | None:
+    """Each `Caused by` is further in than the one before."""
     chain: list[Raised] = []
     start = end = 0
-    for row, line in enumerate(lines):
+    for row, line in enumerate(lines[first:], first):
         has_frames = bool(chain and chain[0].frames)
         if chain and (frame := _JVM_FRAME.match(line) or _NODE_FRAME.match(line)):
             chain[-1].frames.insert(0, _frame(frame, frame["function"] or "", [row]))
@@ -43,10 +51,10 @@ def read_jvm_or_node(lines: Sequence[str]) -> Stack | None:
     return Stack(chain[::-1], range(start, end + 1)) if chain and chain[0].frames else None
 
 
-def read_go(lines: Sequence[str]) -> Stack | None:
+def _read_go(lines: Sequence[str], first: int) -> Stack | None:
     """Reads the first goroutine of a panic. A frame is two lines: the function, and then its place."""
     raised, start, end = None, 0, 0
-    for row, line in enumerate(lines):
+    for row, line in enumerate(lines[first:], first):
         if not raised:
             if panic := _PANIC.search(line):
                 raised, start = Raised(panic[1], [panic[2].removesuffix(" [recovered]")]), row

@@ -27,8 +27,8 @@ _COMPILED = (".pyx", ".pxi", ".pxd", ".c")
 _MOST_MESSAGE_LINES = 40
 
 
-def read_python(lines: Sequence[str]) -> Stack | None:
-    """Of several tracebacks the last is read, since a program that went on has survived the earlier ones."""
+def read_python(lines: Sequence[str]) -> list[Stack]:
+    """The last traceback comes first, since a program that went on has survived the earlier ones."""
     reader, margin = _Reader(), ""
     for row, line in enumerate(lines):
         # A tool that shows another's traceback indents it, or puts its own name before each line.
@@ -38,10 +38,11 @@ def read_python(lines: Sequence[str]) -> Stack | None:
             reader.read(row, line[len(margin) :])
         else:
             reader.read(row, line.removeprefix(margin) if line != margin.rstrip() else "")
-    stack = reader.stack() or _read_pytest(lines)
-    for raised in stack.chain if stack else ():
+    reader.finish()
+    stacks = [*reversed(reader.finished), *_read_pytest(lines)]
+    for raised in (raised for stack in stacks for raised in stack.chain):
         _claim_installed_flow(raised.frames)
-    return stack
+    return stacks
 
 
 @dataclass
@@ -57,11 +58,11 @@ class _Reader:
     is_past_first_member: bool = False
     start: int = 0
     end: int = 0
-    finished: Stack | None = None
+    finished: list[Stack] = field(default_factory=list[Stack])
 
-    def stack(self) -> Stack | None:
-        chain = [raised for level in reversed(self.levels) for raised in level if raised.type]
-        return Stack(chain, range(self.start, self.end + 1), self.others) if chain else self.finished
+    def finish(self) -> None:
+        if chain := [raised for level in reversed(self.levels) for raised in level if raised.type]:
+            self.finished.append(Stack(chain, range(self.start, self.end + 1), self.others))
 
     def read(self, row: int, line: str) -> None:
         if self.is_grouped and (member := _MEMBER.match(line)):
@@ -92,7 +93,8 @@ class _Reader:
 
     def _begin(self, row: int) -> Raised:
         if not (self.is_linked and self.levels):
-            self.finished, self.levels, self.others, self.start = self.stack(), [[]], [], row
+            self.finish()
+            self.levels, self.others, self.start = [[]], [], row
             self.is_grouped = self.is_past_first_member = False
         self.current, self.is_linked = Raised(), False
         (self.others if self.is_past_first_member else self.levels[-1]).append(self.current)
@@ -114,16 +116,18 @@ class _Reader:
             self.end = row
 
 
-def _read_pytest(lines: Sequence[str]) -> Stack | None:
-    """Reads the first failure. A frame's place comes before its source in the short style, and after it in the long."""
-    chain, function, start, end = [Raised()], "", 0, 0
-    for row, line in enumerate(lines):
-        raised = chain[-1]
-        if _PYTEST_TITLE.match(line):
-            if chain[0].type:
-                break
-            chain, start = [Raised()], row
-        elif _LINK.match(line):
+def _read_pytest(lines: Sequence[str]) -> list[Stack]:
+    titles = [row for row, line in enumerate(lines) if _PYTEST_TITLE.match(line)]
+    failures = (_read_failure(lines, start, stop) for start, stop in pairwise([0, *titles, len(lines)]))
+    return [stack for stack in failures if stack]
+
+
+def _read_failure(lines: Sequence[str], start: int, stop: int) -> Stack | None:
+    """In pytest's short style a frame's place comes before its source, and in the long style after it."""
+    chain, function, end = [Raised()], "", start
+    for row in range(start, stop):
+        line, raised = lines[row], chain[-1]
+        if _LINK.match(line):
             chain.append(Raised())
         elif defined := _DEFINITION.match(line):
             function = defined[1]

@@ -7,7 +7,10 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from ....catalog.errors import InputError
 from ...model.event import Rejection
@@ -59,6 +62,14 @@ def read_lines(stream: io.BufferedIOBase) -> Iterator[Line]:
             unfinished.append(block)
     lines, unfinished = b"".join(unfinished).splitlines(), []
     yield from numbered(lines, number)
+
+
+def text_lines(stream: io.BufferedIOBase) -> Iterator[str]:
+    """Yields every line of free text, as `grep -n` counts them. Only a line longer than the limit is split."""
+    text = io.TextIOWrapper(cast(BinaryIO, stream), "utf-8-sig", errors="replace", newline="\n")
+    if "\0" in (first := text.readline(LINE_BYTES)):
+        raise InputError("the input is UTF-16 text or no text at all; save it as UTF-8")
+    return chain([first], iter(partial(text.readline, LINE_BYTES), ""))
 
 
 def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:

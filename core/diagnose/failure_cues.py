@@ -1,0 +1,139 @@
+"""How much one line of a job's output, taken by itself, says about why the job failed.
+
+The patterns follow the conventions that compilers, test runners, linters and package managers share.
+"""
+
+import re
+from enum import IntEnum
+
+from ..text.cause_words import LINE_START
+from .known_errors import known_error
+
+
+class Cue(IntEnum):
+    """The values are points, to which the line's place in the log adds."""
+
+    NONE = 0
+    ECHO = 1
+    """It only passes a failure on, such as `make: *** [all] Error 2`."""
+    WARNING = 2
+    TALLY = 3
+    """It counts failures, such as `12 tests, 1 failure`."""
+    WORD = 4
+    """It has a failure word somewhere."""
+    LAST_WORDS = 5
+    """It is the last thing that the failed step said. Only its place shows this."""
+    COMPLAINT = 6
+    """It says that something could not be done, or is not as it should be."""
+    CHECK = 7
+    """It names a test or check that failed."""
+    ERROR = 8
+    """It is marked as an error, and has a message."""
+    REASON = 10
+    """It is a compiler's error, an exception, a failed assertion or a well-known fault."""
+    TEST = 14
+    """It opens a test runner's report of one failure. Passing tests log errors too, so this outranks them all."""
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile(patterns, re.VERBOSE | re.IGNORECASE)
+
+
+HINTS = ("err", "fail", "fatal", "exception", "panic", "not ", "cannot", "unable", "denied", "killed", "fault", "no s")
+"""Far from the end of a long log, only lines that hold one of these are looked at."""
+
+_HARMLESS = _any_of(r"""
+    ^(?: \$\  | \++\ \w | [✓✔√] | ok\b | (?-i:SKIP(?:PED)?|XFAIL|XPASS)\b | (?-i:EXPECTED\ FAIL) | pass(?:ed)?\b | ---\ (?:pass|skip) | ===\ run | \[\ *(?:ok|run)\ *\] | checking\ 
+       | at\ \S+(?:\ \(|\(|:\d) | from\ \S+:\d+:in | file\ ".*",\ line | \#\d+\ \S+\(\d+\) | raise\ | except\b | throw\ 
+       | (?:download|install|compil|unpack|fetch|copy|creat|remov)(?:ing|ed):?\ \S+(?:\ \S+){0,3}$ | (?:get|ign|hit):\d )
+    | \.\.\.\ ?(?:ok|skipped.*)$ | \ (?-i:PASSED|SKIPPED|XFAIL)\b | \(ignored\) | \bretrying\b | will\ retry
+    | \#\ (?:todo|skip)\b | been\ ignored | \bretry\ \d+/\d+\ will | computing\ cache\ key
+""")
+_ECHO = _any_of(r"""
+    \bexit(?:ed)?[\ _](?:with\ )?(?:(?:a\ )?non-?zero\ )?(?:exit\ |error\ )?(?:code|status|value|\d)
+    | (?:return(?:ed)?|error)\ (?:a\ non-zero\ )?code | non-?zero\ (?:exit|code|status) | make(?:\[\d+\])?:\ \*\*\*\ \[
+    | recipe\ for\ target | ^npm\ (?:err!|error)(?!.*(?:\b404\b|no\ matching|missing|cannot|unable|could\ not))
+    | ^\W*(?:(?:error|fatal|failure)\W+)?(?:the\ )?(?:build|job|task|command|script|step|tests?|compilation|process)
+      \ (?:has\ )?(?:failed|failure|errored|stopped)\b(?!:\ \w+\ \w+)
+    | aborting\ due\ to | could\ not\ compile | finished\ in\ state | encountered\ (?:an\ error|exception).{0,20}:$
+    | (?:see|check)\ (?:the\ )?(?:above|logs?|output) | re-?run\ (?:with|maven|the) | full\ stack\ ?trace
+    | for\ more\ (?:information|details) | \[help\ \d\] | invocationerror | commands\ failed | ^traceback\ \(
+    | ^\W*(?:errors?|fail(?:ed|ures?)?|failed\ (?:tests|examples))\W*$ | above\ exception | ^\w+\ aborted!
+    | \b(?:build|checks?|tests|suites?|run)\ failed\W*$ | ^fail\s+\S+\s+[\d.]+s$ | execution\ halted | compilation\ terminated
+    | ^(?:info\ visit|done\ in\ \d) | ^make(?:\[\d+\])?:\ leaving
+""")
+_WARNING = _any_of(
+    r"^\W*(?:\w+\W+)?(?:warn(?:ing)?|deprecat\w+|note|hint|debug)\b | \bwarning\b\W | :\ note:\  | (?-i:\wWarning:|\bWARN\b|^W:)"
+)
+_TALLY = _any_of(r"""
+    \b[1-9]\d*\ (?:tests?\ |specs?\ )?(?:fail(?:ed|ures?|ing|s)|errors?|problems?|offenses?)\b(?!:|\ (?:to|in\ model)\b)
+    | \b(?:fail(?:ed|ures?)|errors?)[:=]\ *[1-9]\d*(?:[,.)\ ]|$)(?!\w+\ [a-z])
+""")
+_NOTHING_FAILED = _any_of(
+    r"\b(?:0|no|without)\ (?:fail\w+|errors?) | \b(?:fail\w*|errors?)\W{1,4}(?:0|none|null|false)\b"
+)
+_REASON = _any_of(r"""
+    \S[:(]\d+(?:[:,]\d+)?\)?:?\ (?:-\ )?(?:fatal\ )?error\b | ^\[error\]\ \S+:\[?\d+ | ^\d+:\d+\ +error\ | ^error\[\w+\]
+    | ^\S+\.\w+:\d+:\d+:\ (?!warning|note)\S | ^e:\ \S+:\ \(\d | undefined\ reference\ to
+    | (?-i: (?:^|[\ (\[])[\w.:\\$]*[a-z](?:Error|Exception)(?:\ \[\w+\])?:\ +\S | ^E\ {3,}(?:assert\ |\w+Error) )
+    | ^(?:panic|fatal\ error):\ | panicked\ at | assertion\ .*failed | failed\ asserting | ^failure/error:
+    | \bexpected\b.*\b(?:but|got|actual|found|to\ (?:be|eq|equal|match|have|include))\b | ^expected:?\ \S
+""")
+_ERROR = _any_of(r"""
+    (?:^\W*|:\ +|\[)(?:error|fatal|critical|err)(?:\]|:|!|\ -|\ in\b)\ *\S.{5} | (?-i:\b(?:ERROR|FATAL|CRITICAL)\b\W+\w.{5})
+    | ^(?-i:E):\ \w | ^error\ \w.{8} | level"?[=:]\ ?"?(?:error|fatal) | ^!\ \w.*error | \*\*\*\ no\ rule
+""")
+_CHECK = _any_of(r"""
+    (?-i:\bFAIL(?:ED|URE)?\b) | ^not\ ok\b | ^[✗✖✘×✕●]\ *\S | ^\d+\)\ \S | ^rspec\ \S+:\d | \[fail\w*\] | \.\.\.\ ?(?:failed|error)
+    | ^\[-\]\ \w | ^failure\ in\ 
+""")
+_TEST = _any_of(r"""
+    ^(?-i: ---\ FAIL:\ | (?:FAIL|ERROR):\ \w+\ \( | FAIL:\ \S | \[\ +FAILED\ +\]\ \w+[./]\w | (?:Failure|Error):$ )
+    | ^\W*\d+[.)]\ (?:failure|error): | ^not\ ok\ \d | ^_{3,}\ (?!summary|coverage)\S.*\ _{3,}$ | ^----\ \S+\ stdout\ ----
+    | (?<!\ -\ in)\ <<<\ (?:failure|error)!$ | ^●\ .+\ ›\ | ^\S+\ >\ .+\ (?-i:FAILED)$
+""")
+_COMPLAINT = _any_of(r"""
+    \b(?: cannot | can't | could\ not | couldn't | unable\ to | failed\ to | not\ found | no\ such | does\ not | doesn't
+        | did\ not | (?:is|are|was)\ not\ (?:a|an|defined|\w+able|allowed|valid|installed|set|supported)  | must\ (?:be|have|not) | should\ (?:be|have|not) | invalid | undefined | unexpected
+        | missing | denied | refused | timed\ out | mismatch | unknown | unrecognized | unsupported | killed )\b(?![-_./]\w)
+    | \b(?:illegal|unavailable)\b | \bno\ (?:\w+\ ){1,3}(?:found|available) | ^\S+\.\w+:\d+:\ ?[a-z]
+""")
+_WORD = _any_of(
+    r"(?<![\w/.-])(?:errors?|fail(?:ed|ures?|s|ing)?|fatal|exception|abort(?:ed|ing)?|crash(?:ed)?)(?![\w/-]|\.\w)"
+)
+
+
+def cue_of(line: str) -> Cue:
+    line = line[:LINE_START].strip()
+    if _HARMLESS.search(line):
+        return Cue.NONE
+    if _TEST.search(line):
+        return Cue.TEST
+    cue = _stated_cue(_NOTHING_FAILED.sub("", line))
+    if cue is not Cue.NONE and is_echo(line):
+        return Cue.ECHO
+    if cue is not Cue.NONE and _WARNING.search(line) and ": error" not in line:
+        return min(cue, Cue.WARNING)
+    if (cue >= Cue.WORD or _FAULT.search(line)) and (known := known_error(line)) and not known.is_vague:
+        return Cue.REASON if cue is not Cue.COMPLAINT else Cue.ERROR
+    return cue
+
+
+def is_echo(line: str) -> bool:
+    return _ECHO.search(line[:LINE_START].strip()) is not None
+
+
+_FAULT = _any_of(r"\bno\ | out\ of | exceeded | too\ many | \ fault | expired | oom")
+"""A well-known fault may be stated with no failure word. The table is slow, so only such lines are looked up in it."""
+
+
+def _stated_cue(line: str) -> Cue:
+    cues = (
+        (_REASON, Cue.REASON),
+        (_TALLY, Cue.TALLY),
+        (_ERROR, Cue.ERROR),
+        (_CHECK, Cue.CHECK),
+        (_COMPLAINT, Cue.COMPLAINT),
+        (_WORD, Cue.WORD),
+    )
+    return next((cue for pattern, cue in cues if pattern.search(line)), Cue.NONE)
