@@ -78,6 +78,10 @@ class Common:
 
         return open_project(self.load(), resolve)
 
+    def open_if_any(self) -> "Project | None":
+        """None when no catalog is named and the folder has none."""
+        return self.open() if self.catalog.exists() or self.catalog != Common.catalog else None
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)

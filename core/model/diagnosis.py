@@ -69,6 +69,14 @@ class CauseFacts:
 
 
 @dataclass(frozen=True, slots=True)
+class Excerpt:
+    """Evidence that is not a stored event, such as the state of a flow run, with its id in its own system."""
+
+    id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     """What a finding knows beyond its words."""
 
@@ -79,6 +87,7 @@ class Diagnosis:
     """None when no cause was sought, as in a triage finding."""
     links: tuple[str, ...] = ()
     traceback: str | None = None
+    excerpts: tuple[Excerpt, ...] = ()
 
 
 def diagnosis_of(entity: Entity, signals: Sequence[Signal], cause: CauseFacts | None = None) -> Diagnosis:

@@ -4,16 +4,19 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from textwrap import dedent
+from threading import Thread
 
 from prefect_triage.core.diagnose.flows.diagnosis import diagnose_flows
 from prefect_triage.core.diagnose.flows.survey import WHOLE_SERVER
 from prefect_triage.core.diagnose.flows.target import find_target
 from prefect_triage.core.sources.connectors.prefect_rest.profile import Connection
 from prefect_triage.core.sources.connectors.prefect_rest.reader import open_reader
-from support.prefect_server import FINAL_STATES, OFFLINE
+from support.prefect_server import FINAL_STATES, OFFLINE, wait_for
 
 POOL = "lab"
 PATIENCE_S = 280
@@ -85,6 +88,15 @@ class Lab:
         """Has the worker do one run, and returns its id once it has ended."""
         return self.wait(self.start(deployed, **fields))["id"]
 
+    def settle(self, run_id):
+        """Waits until the server has recorded how the run's tasks ended, which it does in the background."""
+
+        def tasks_have_ended():
+            tasks = self.server.post("/task_runs/filter", task_runs={"flow_run_id": {"any_": [run_id]}})
+            return tasks and all(task["state_type"] in FINAL_STATES for task in tasks)
+
+        wait_for(tasks_have_ended, "the task runs")
+
     def run_directly(self, deployed, *parameters):
         """Does one run for each dict of parameters, cheaply and with no worker. Returns their ids."""
         output = self.python(deployed.folder, RUN_DIRECTLY, deployed.id, repr(parameters or ({},)))
@@ -138,3 +150,30 @@ def mismatches(finding, wanted):
         return all(text in str(value) for text in ([texts] if isinstance(texts, str) else texts))
 
     return [name for name, texts in wanted.items() if not matches(name, texts)]
+
+
+@contextmanager
+def answering(status, then=None):
+    """A loopback service that gives this status to every request, or only to the first and then redirects to `then`."""
+    answered = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(307 if then and answered else status)
+            answered.append(self.path)
+            self.send_header("Location", f"{then}{self.path}")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_POST = do_PATCH = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as service:
+        Thread(target=service.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{service.server_port}"
+        finally:
+            service.shutdown()

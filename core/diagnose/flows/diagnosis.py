@@ -40,10 +40,12 @@ def _safe(finding: Finding) -> Finding:
         where=diagnosis.cause.where and _line(diagnosis.cause.where),
         changed=diagnosis.cause.changed and _line(diagnosis.cause.changed),
     )
+    traceback = diagnosis.traceback and plain(mask(diagnosis.traceback))
+    excerpts = tuple(replace(excerpt, text=_line(excerpt.text)) for excerpt in diagnosis.excerpts)
     return replace(
         finding,
         headline=_line(finding.headline),
         summary=_line(finding.summary, _TEXT_CHARS),
         next_step=_line(finding.next_step, _TEXT_CHARS),
-        diagnosis=replace(diagnosis, cause=cause, traceback=diagnosis.traceback and plain(mask(diagnosis.traceback))),
+        diagnosis=replace(diagnosis, cause=cause, traceback=traceback, excerpts=excerpts),
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ...model.diagnosis import CauseKind, Retry
 from ...model.entity import Entity
-from ...sources.connectors.prefect_rest.records import Deployment, FlowRun, Log, TaskRun
+from ...sources.connectors.prefect_rest.records import Deployment, FlowRun, Log, StateType, TaskRun
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,22 @@ class FailedRun:
     """The other ended runs of its deployment, newest first."""
     server: str = ""
     """The host and port of the Prefect server."""
+
+    @property
+    def has_started(self) -> bool:
+        """Whether any of the flow's own code ran."""
+        return self.run.run_count > 0
+
+    @cached_property
+    def failed_tasks(self) -> list[TaskRun]:
+        """In the order in which they failed."""
+        return sorted((task for task in self.tasks if task.has_failed), key=lambda task: task.ended_at)
+
+    @property
+    def interrupted_task(self) -> TaskRun | None:
+        """The task that was running when the run was ended from outside."""
+        cut_short = (task for task in self.tasks if task.state.type in (StateType.RUNNING, StateType.CRASHED))
+        return next(cut_short, None)
 
     @cached_property
     def messages(self) -> tuple[str, ...]:
@@ -48,3 +64,5 @@ class RunCause:
     """The task run in which it went wrong."""
     origin: Entity | None = None
     """A host, repository or work pool. Runs that fail on the same origin, with the same kind, are one finding."""
+    detail: str = ""
+    """A further sentence for the summary."""

@@ -7,13 +7,16 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from ....catalog.compile import TAG
+from ....catalog.durations import DAY
 from ...model.entity import Entity
 from ...sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
 from ...sources.connectors.prefect_rest.reader import Filter, PrefectReader, any_of, in_state
-from ...sources.connectors.prefect_rest.records import RESULTS, Deployment, Flow, FlowRun
+from ...sources.connectors.prefect_rest.records import RESULTS, Automation, Deployment, Flow, FlowRun, StateType
 from ...text.format import iso
+from .recent import runs_of_each
 
-HISTORY_RUNS = 30
+HISTORY_RUNS, RECENT_RUNS = 30, 3
+_RECENT_S, _UNDEPLOYED_S = 35 * DAY, 7 * DAY
 _THREADS = 4
 
 ItemT = TypeVar("ItemT")
@@ -48,6 +51,10 @@ def side_by_side(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> li
     """Keeps a few requests under way at once, so that a distant server costs little more than a near one."""
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(read, items))
+
+
+def _newest_first(runs: Iterable[FlowRun]) -> list[FlowRun]:
+    return sorted(runs, key=lambda run: -run.ended_at)
 
 
 class Survey:
@@ -92,21 +99,62 @@ class Survey:
         )
         return [run for run in found if target.run or target.deployment or TAG not in run.tags]
 
+    @cached_property
+    def recent(self) -> dict[Pipeline, list[FlowRun]]:
+        """A few of the last results of each of the target's pipelines, newest first. For a run, it is that run."""
+        if run := self.target.run:
+            return {Pipeline.of(run): [run]}
+        return self.runs_of_each(RESULTS, RECENT_RUNS, _RECENT_S)
+
+    def runs_of_each(
+        self, types: Iterable[str], depth: int, within: float, oldest_first: bool = False
+    ) -> dict[Pipeline, list[FlowRun]]:
+        """At least `depth` runs in those states for each of the target's pipelines that has them, newest first."""
+        target, since = self.target, self.now - within
+        which = in_state(*types) | ({"tags": {"all_": list(self.expected.tags)}} if self.expected.tags else {})
+        # A person who asks about one deployment or flow is told of its last run, however old that is.
+        is_asked_for = target != WHOLE_SERVER and within == _RECENT_S
+        ids = [deployment.id for deployment in self.deployments]
+        runs = runs_of_each(self.reader, which, ids, depth, 0 if is_asked_for else since, oldest_first)
+        if target.flow:
+            undeployed = Pipeline(target.flow.id, None)
+            runs += self._runs(undeployed, which, HISTORY_RUNS, {"after_": iso(0 if is_asked_for else since)})
+        elif not target.deployment:
+            found = runs_of_each(self.reader, which, None, depth, max(since, self.now - _UNDEPLOYED_S), oldest_first)
+            runs += (run for run in found if TAG not in run.tags)
+        by_pipeline: dict[Pipeline, list[FlowRun]] = {}
+        for run in _newest_first(runs):
+            by_pipeline.setdefault(Pipeline.of(run), []).append(run)
+        return by_pipeline
+
     def history(self, pipeline: Pipeline, before: float | None = None) -> list[FlowRun]:
         """The last runs that completed, failed or crashed, newest first. `before` is on the time that they were due."""
         if (pipeline, before) not in self._histories:
-            deployment = any_of([pipeline.deployment_id]) if pipeline.deployment_id else {"is_null_": True}
-            due = {"expected_start_time": {"before_": iso(before)}} if before else {}
-            runs = self.reader.filter(
-                FlowRun,
-                "/flow_runs/filter",
-                HISTORY_RUNS,
-                flow_runs=in_state(*RESULTS) | {"deployment_id": deployment} | due,
-                flows=None if pipeline.deployment_id else {"id": any_of([pipeline.flow_id])},
-                sort="EXPECTED_START_TIME_DESC",
-            )
-            self._histories[pipeline, before] = sorted(runs, key=lambda run: -run.ended_at)
+            due = {"before_": iso(before)} if before else None
+            runs = self._runs(pipeline, in_state(*RESULTS), HISTORY_RUNS, due)
+            self._histories[pipeline, before] = _newest_first(runs)
         return self._histories[pipeline, before]
+
+    def first_runs(
+        self, pipeline: Pipeline, since: float, most: int, state: str = StateType.COMPLETED
+    ) -> list[FlowRun]:
+        """Oldest first."""
+        return self._runs(pipeline, in_state(state), most, {"after_": iso(since)}, "EXPECTED_START_TIME_ASC")
+
+    def last_good_run(self, pipeline: Pipeline, before: float) -> FlowRun | None:
+        return next(iter(self._runs(pipeline, in_state(StateType.COMPLETED), 1, {"before_": iso(before)})), None)
+
+    def _runs(
+        self, pipeline: Pipeline, which: Filter, most: int, due: Filter | None, sort: str = "EXPECTED_START_TIME_DESC"
+    ) -> list[FlowRun]:
+        deployment = any_of([pipeline.deployment_id]) if pipeline.deployment_id else {"is_null_": True}
+        which = which | {"deployment_id": deployment, "expected_start_time": due}
+        flows = None if pipeline.deployment_id else {"id": any_of([pipeline.flow_id])}
+        return self.reader.filter(FlowRun, "/flow_runs/filter", most, flow_runs=which, flows=flows, sort=sort)
+
+    @cached_property
+    def automations(self) -> list[Automation]:
+        return self.reader.filter(Automation, "/automations/filter")
 
     def deployment(self, deployment_id: str | None) -> Deployment | None:
         if deployment_id and deployment_id not in self._deployments:
@@ -119,11 +167,14 @@ class Survey:
             flows = self.reader.filter(Flow, "/flows/filter", len(wanted), flows={"id": any_of(wanted)})
             self._flow_names |= {id: id for id in wanted} | {flow.id: flow.name for flow in flows}
 
+    def flow_name(self, flow_id: str) -> str:
+        self.learn_flow_names([flow_id])
+        return self._flow_names[flow_id]
+
     def entity(self, of: FlowRun | Deployment) -> Entity:
         """`deployment=flow/name` as Prefect spells it, or `deployment=flow` for a run with no deployment."""
-        self.learn_flow_names([of.flow_id])
         deployment = of if isinstance(of, Deployment) else self.deployment(of.deployment_id)
-        flow = self._flow_names[of.flow_id]
+        flow = self.flow_name(of.flow_id)
         return Entity("deployment", f"{flow}/{deployment.name}" if deployment else flow)
 
     def link(self, to: FlowRun | Deployment) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 
 from ....model.finding import Finding
 from ..survey import Survey
+from .failed_runs import failed_runs
+from .green_runs import green_runs
 
 ServerCheck = Callable[[Survey], Iterable[Finding]]
 
-SERVER_CHECKS: tuple[ServerCheck, ...] = ()
+SERVER_CHECKS: tuple[ServerCheck, ...] = (failed_runs, green_runs)

@@ -109,6 +109,8 @@ class FlowRun(Run):
 class TaskRun(Run):
     flow_run_id: str | None = None
     task_key: str = ""
+    flow_run_run_count: int = 0
+    """Which attempt of its flow run it belongs to. It is 0 for a task that stands for a subflow."""
 
 
 class Log(ApiRecord):

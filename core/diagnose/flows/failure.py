@@ -1,0 +1,116 @@
+"""Reads what is needed to explain one failed run, following a failed subflow down to where the trouble starts."""
+
+import time
+from dataclasses import dataclass
+
+from ...model.diagnosis import CauseKind
+from ...sources.connectors.prefect_rest.reader import PAGE, any_of, in_state
+from ...sources.connectors.prefect_rest.records import FAILURES, Deployment, Event, FlowRun, Log, StateType
+from .changes import Changes, changes_between
+from .engine_words import ERROR, NEXT_ATTEMPT
+from .failed_run import FailedRun, RunCause
+from .lineage import DEEPEST, not_started, parents_of
+from .real_error import real_error
+from .run_rules import RUN_RULES
+from .survey import HISTORY_RUNS, Pipeline, Survey
+from .track_record import TrackRecord, same_error, track_record
+
+_LOGS_ARRIVE_S = 3
+"""A run sends its logs every 2 seconds, so the last of them can arrive after its final state."""
+_UNFINISHED = (StateType.RUNNING, StateType.PENDING)
+
+
+@dataclass(frozen=True)
+class Failure:
+    failed: FailedRun
+    """The run in which the trouble starts. It may have completed, with a task that failed."""
+    cause: RunCause
+    record: TrackRecord
+    changes: Changes
+    parents: tuple[FlowRun, ...] = ()
+    not_started: tuple[Deployment, ...] = ()
+
+
+def cause_of(failed: FailedRun) -> RunCause:
+    step = f"Read the logs of run {failed.run.name}, and the output of its worker."
+    unknown = RunCause(CauseKind.UNKNOWN, "cause not found: Prefect recorded no error", step)
+    return next(filter(None, (rule(failed) for rule in RUN_RULES)), unknown)
+
+
+def examine_failure(survey: Survey, failed: FailedRun) -> Failure:
+    for _ in range(DEEPEST):
+        error = real_error(failed)
+        child_id = error and error.task and error.task.state.child_flow_run_id
+        if not (child := child_id and survey.reader.one(FlowRun, f"/flow_runs/{child_id}")) or not child.has_failed:
+            break
+        failed = read_failed_run(survey, child)
+    run, parents = failed.run, parents_of(survey, failed.run)
+    record = track_record(run, failed.history)
+    # A subflow with no deployment is deployed with its parent, so the parent's version and settings are its own.
+    deployed = next((each for each in (run, *parents) if each.deployment_id), run)
+    changes = _changes(survey, record if deployed is run else track_record(deployed, history_of(survey, deployed)))
+    stopped = [each for each in (run, *parents) if each.has_failed]
+    waiting = not_started(survey, stopped, record.last_good) if run.has_failed and not record.fixed_by else []
+    return Failure(failed, cause_of(failed), record, changes, tuple(parents), tuple(waiting))
+
+
+def history_of(survey: Survey, run: FlowRun) -> list[FlowRun]:
+    """The latest runs. For a run that is older than those, also the ones just before it."""
+    history = survey.history(Pipeline.of(run))
+    if len(history) == HISTORY_RUNS and all(each.id != run.id for each in history[: HISTORY_RUNS // 2]):
+        earlier = survey.history(Pipeline.of(run), run.expected_start_time)
+        return list({each.id: each for each in (*history, *earlier)}.values())
+    return history
+
+
+def read_failed_run(survey: Survey, run: FlowRun) -> FailedRun:
+    """Keeps to the run's last attempt, since a retry leaves the tasks and logs of earlier ones in place."""
+    reader, of_run = survey.reader, {"flow_run_id": any_of([run.id])}
+    logs = reader.last_logs(of_run, PAGE)
+    wait = min(run.ended_at + _LOGS_ARRIVE_S - time.time(), _LOGS_ARRIVE_S)
+    if wait > 0 and not any(log.timestamp >= run.ended_at for log in logs):
+        time.sleep(wait)
+        logs = reader.last_logs(of_run, PAGE)
+    tasks = reader.task_runs(of_run | in_state(*FAILURES, *_UNFINISHED), PAGE)
+    tasks = [task for task in tasks if task.flow_run_run_count in (0, run.run_count)]
+    if len(logs) == PAGE:
+        first_failed = [task.id for task in tasks if task.has_failed][:1]
+        logs += reader.last_logs(of_run | {"level": {"ge_": ERROR}}, PAGE)
+        logs += reader.last_logs({"task_run_id": any_of(first_failed)}, PAGE) if first_failed else []
+        logs = sorted({log.id: log for log in logs}.values(), key=lambda log: log.timestamp)
+    return FailedRun(
+        run,
+        survey.entity(run).key,
+        survey.deployment(run.deployment_id),
+        tuple(tasks),
+        _of_last_attempt(logs),
+        tuple(each for each in history_of(survey, run) if each.id != run.id),
+        reader.host,
+    )
+
+
+def _of_last_attempt(logs: list[Log]) -> tuple[Log, ...]:
+    """An attempt ends when the engine tries again, or when the run finishes and a person retries it later."""
+    ends = [
+        place + 1
+        for place, log in enumerate(logs)
+        if not log.task_run_id and log.message.startswith((NEXT_ATTEMPT, "Beginning flow run", "Worker '"))
+    ]
+    return tuple(logs[max(ends, default=0) :])
+
+
+def _changes(survey: Survey, record: TrackRecord) -> Changes:
+    first, good = record.streak[-1], record.last_good
+    if not good and len(record.peers) >= HISTORY_RUNS and not record.failing_value:
+        # It has been failing for longer than its recent history reaches.
+        good = survey.last_good_run(Pipeline.of(first), first.ended_at)
+        after = survey.first_runs(Pipeline.of(first), good.ended_at, 1, first.state.type) if good else []
+        first = after[0] if after and same_error(after[0], first) else first
+    if not good:
+        return Changes()
+    deployment, since = survey.deployment(first.deployment_id), good.start_time or good.ended_at
+    updates: list[Event] = []
+    if deployment and deployment.updated > since:
+        resource = f"prefect.deployment.{deployment.id}"
+        updates = survey.reader.last_events("prefect.deployment.updated", resource, since, first.ended_at)
+    return changes_between(good, first, record.peers, updates)

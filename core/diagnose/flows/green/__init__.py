@@ -1,0 +1,1 @@
+"""Trouble in runs that end Completed, judged against the history of their own deployment."""

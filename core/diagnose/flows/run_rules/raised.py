@@ -1,0 +1,81 @@
+"""Runs that ended on an exception, or on a program's exit code."""
+
+import re
+
+from ....model.diagnosis import CauseKind, Retry
+from ....model.entity import Entity
+from ...known_errors import Explanation, explain
+from ..engine_words import ERROR, is_output, task_name
+from ..failed_run import FailedRun, RunCause
+from ..real_error import RealError, real_error
+
+_REMOTE = (CauseKind.DEPENDENCY, CauseKind.CREDENTIALS)
+_HOST_IN_URL = re.compile(r"\b[a-z][a-z0-9+]{1,20}://(?:[^\s/@]{1,200}@)?([\w.-]*\w(?::\d+)?)(?![\w.{:-])")
+_LAST_LOGS = 3
+
+
+def error_raised(failed: FailedRun) -> RunCause | None:
+    error = real_error(failed)
+    if error and error.is_bare_exit:
+        return _silent_exit(failed, error)
+    return error and explained(failed, error)
+
+
+def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:
+    """The cause that the table of known errors gives. `lead` goes before the error in the headline."""
+    known = explain(error.quote, error.context, where=error.where, name=failed.name)
+    if known.kind in _REMOTE and not known.named:
+        known = _with_host_nearby(failed, error, known)
+    host = known.named if known.kind in _REMOTE else None
+    # A reader of the headline alone should learn which host, model or file it is about.
+    about = f" ({known.named})" if known.named and known.named.strip("'\"`") not in error.quote else ""
+    return RunCause(
+        known.kind,
+        f"{lead}{error.quote}{about}",
+        known.next_step,
+        known.retry,
+        error.quote,
+        error.where,
+        error.traceback,
+        error.task,
+        Entity("host", host) if host else None,
+        f"In short, {known.meaning}." if known.meaning and known.kind is not CauseKind.CODE else "",
+    )
+
+
+def _with_host_nearby(failed: FailedRun, error: RealError, known: Explanation) -> Explanation:
+    """Some clients, such as httpx, do not say which host refused them. A lone URL close to the error does."""
+    own_logs = [log for log in failed.logs if is_output(log) and log.task_run_id == (error.task and error.task.id)]
+    places = (
+        error.traceback or "",
+        "\n".join(log.message for log in own_logs[-_LAST_LOGS:]),
+        str(failed.run.parameters),
+    )
+    for place in places:
+        if len(hosts := set(_HOST_IN_URL.findall(place))) == 1:
+            return explain(error.quote, f"http://{hosts.pop()}\n{error.context}", where=error.where, name=failed.name)
+    return known
+
+
+def _silent_exit(failed: FailedRun, error: RealError) -> RunCause:
+    if error.traceback:
+        caller = error.where or (f"task {task_name(error.task)}" if error.task else failed.name)
+        step = f"Send the output of the program that is run at {caller} to the run's logger, or run it by hand."
+    else:
+        machine = f"worker {failed.run.worker}" if failed.run.worker else "its worker or container"
+        step = f"Read the output of {machine} for run {failed.run.name}. Prefect's logs do not say why it ended."
+    last_error = next((log.message for log in reversed(failed.logs) if log.level >= ERROR and is_output(log)), None)
+    detail = f"Its last error log says: {last_error}" if last_error else ""
+    what = f"cause not found: {error.quote}"
+    return RunCause(
+        CauseKind.UNKNOWN,
+        what,
+        step,
+        Retry.UNKNOWN,
+        error.quote,
+        error.where,
+        error.traceback,
+        error.task,
+        None,
+        detail,
+    )

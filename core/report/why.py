@@ -1,0 +1,106 @@
+"""What is wrong now, for `why` and the MCP server: on the Prefect server, and in a project's open incidents."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ...catalog.errors import SourceError, UsageError
+from ..diagnose.flows.diagnosis import diagnose_flows
+from ..diagnose.flows.survey import WHOLE_SERVER
+from ..diagnose.flows.target import find_target
+from ..model.diagnosis import Diagnosis
+from ..model.entity import Entity
+from ..model.finding import Finding
+from ..sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
+from ..sources.connectors.prefect_rest.profile import Connection
+from ..sources.connectors.prefect_rest.reader import open_reader
+from .diagnosis_rows import Answer, worst_first
+
+if TYPE_CHECKING:
+    from ..rules.project import Project
+
+_NAMED_BY_PREFECT = ("deployment", "flow", "flow_run", "flow_run_id")
+
+Server = tuple[Connection, Expectations]
+
+
+@dataclass
+class Report:
+    answers: list[Answer] = field(default_factory=list[Answer])
+    looked_at: list[str] = field(default_factory=list[str])
+    """Such as `run brave-otter, which is Running`."""
+    problems: list[str] = field(default_factory=list[str])
+    """Why a server could not be read, so that the answers may be incomplete."""
+
+    @property
+    def all_clear(self) -> str:
+        return f"Found nothing wrong with {' or '.join(self.looked_at)}."
+
+
+def what_is_wrong(target: str | None, profile: Connection, project: "Project | None", now: float) -> Report:
+    """`profile` is the server of Prefect's settings. Without a project, that server is all there is to look at."""
+    label, equals, key = (target or "").partition("=")
+    entity = Entity(label.strip(), key) if equals and "://" not in label else None
+    name = target if not entity else key if entity.label in _NAMED_BY_PREFECT else None
+    report, unknown = Report(), list[UsageError]()
+    for server in _servers(profile, project):
+        try:
+            _ask(report, server, name, now)
+        except UsageError as error:
+            unknown.append(error)
+        except SourceError as error:
+            if not project:
+                raise
+            report.problems.append(str(error))
+    if entity and not name:
+        report.answers = [answer for answer in report.answers if _concerns(answer, entity)]
+        report.looked_at = [str(entity)]
+    if project:
+        _add_incidents(report, project, target, entity)
+    if name and not report.answers and not report.looked_at:
+        raise (
+            unknown[0] if unknown else UsageError("\n".join([f"no open incident is about {name!r}", *report.problems]))
+        )
+    report.answers = worst_first(report.answers)
+    return report
+
+
+def _servers(profile: Connection, project: "Project | None") -> Sequence[Server]:
+    """A catalog's `prefect` sources say which servers and runs it watches, and what it expects of them."""
+    watched = list(_watched(profile, project)) if project else []
+    return watched or ([(profile, DEFAULT_EXPECTATIONS)] if profile.api_url or not project else [])
+
+
+def _watched(profile: Connection, project: "Project") -> Iterator[Server]:
+    yield from ()
+
+
+def _ask(report: Report, server: Server, name: str | None, now: float) -> None:
+    connection, expected = server
+    with open_reader(connection) as reader:
+        target = find_target(reader, name) if name else WHOLE_SERVER
+        answers = map(_answer, diagnose_flows(reader, now, target, expected))
+        report.answers += [answer for answer in answers if answer not in report.answers]
+        of_run = target.run and f"run {target.run.name}, which is {target.run.state.name}"
+        report.looked_at.append(of_run or name or f"the flows on the Prefect server at {reader.host}")
+
+
+def _answer(finding: Finding) -> Answer:
+    return Answer(finding, {each.id: each.text for each in (finding.diagnosis or Diagnosis()).excerpts})
+
+
+def _concerns(answer: Answer, entity: Entity) -> bool:
+    return answer.finding.entity == entity or str(entity) in answer.diagnosis.affected
+
+
+def _add_incidents(report: Report, project: "Project", target: str | None, entity: Entity | None) -> None:
+    """What the server says now is fresher than an incident about the same entity, so that incident is left out."""
+    from .open_incidents import open_incidents
+
+    live = list(report.answers)
+    for name, answer in open_incidents(project):
+        is_asked = _concerns(answer, entity) if entity else target in (None, name, answer.finding.key)
+        if is_asked and not any(_concerns(each, answer.finding.entity) for each in live):
+            report.answers.append(answer)
+    if not target:
+        report.looked_at.append(f"the project {project.catalog.name}, which has no open incident")

@@ -1,0 +1,62 @@
+"""The flow's process was killed, or lost its server."""
+
+from support.lab import answering
+
+KILLED = """
+    import os, signal, time
+
+    @task
+    def build_index():
+        time.sleep(4)  # The task's state reaches the server in the background.
+        os.kill(os.getpid(), signal.SIGNAL)
+        time.sleep(30)
+
+    @flow(name="{FLOW}")
+    def main():
+        build_index()
+"""
+
+
+def case_out_of_memory(lab):
+    deployed = lab.deploy(KILLED.replace("SIGNAL", "SIGKILL"))
+    lab.run(deployed)
+    lab.expect(deployed, kind="memory", headline="build_index", next_step="memory")
+
+
+def case_evicted(lab):
+    deployed = lab.deploy(KILLED.replace("SIGNAL", "SIGTERM"))
+    lab.run(deployed)
+    lab.expect(deployed, kind="infrastructure", headline="SIGTERM", retry="yes")
+
+
+def case_a_concurrency_lease_is_lost(lab):
+    lab.server.post("/v2/concurrency_limits/", name=lab.case, limit=1)
+    deployed = lab.deploy("""
+        import time
+        from prefect import get_client
+        from prefect.concurrency.context import ConcurrencyContext
+        from prefect.concurrency.sync import concurrency
+
+        @flow(name="{FLOW}")
+        def main():
+            with concurrency("{FLOW}", strict=True, lease_duration=60), get_client(sync_client=True) as client:
+                # The server forgets the lease, as it does when it restarts.
+                client.release_concurrency_slots_with_lease(ConcurrencyContext.get().cleanup_lease_ids[0])
+                for _ in range(1000):
+                    time.sleep(0.1)
+    """)
+    lab.run(deployed)
+    lab.expect(deployed, headline="lease", next_step="lease")
+
+
+def case_the_prefect_server_fails(lab):
+    deployed = lab.deploy("""
+        from prefect.context import get_run_context
+
+        @flow(name="{FLOW}")
+        def main(overloaded: str):
+            get_run_context().client._client.base_url = f"http://{overloaded}/api"
+    """)
+    with answering(500, then=lab.server.ui) as host:
+        lab.run(deployed, parameters={"overloaded": host})
+    lab.expect(deployed, headline="Prefect server", quote="500", next_step="PostgreSQL", retry="yes")
