@@ -1,5 +1,6 @@
 """`why`: says why something failed. Each form imports only what it needs."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -7,22 +8,46 @@ from cyclopts import Parameter
 
 from ...catalog.errors import UsageError
 from ...core.report.diagnosis_rows import Answer
+from ...core.text.escaping import one_line
 from ..diagnosis_output import print_answers
 from ..options import COMMON, Common
+from ..output import say, warn
 
 
 def why(
+    target: Annotated[
+        str | None,
+        Parameter(help="A flow run's id, name or URL, a deployment, a flow, or label=key. Default: everything."),
+    ] = None,
+    /,
     *,
     log: Annotated[
         Path | None,
         Parameter(help="The output of one job that failed; - is standard input.", allow_leading_hyphen=True),
     ] = None,
     common: Common = COMMON,
-) -> None:
+) -> int:
     """Say why something failed, whether a retry would help, and what to do next."""
     if log is None:
-        raise UsageError("say what to diagnose: --log FILE")
+        return _from_server(target, common)
+    if target:
+        raise UsageError("give either a target or --log, not both")
     print_answers([_from_log(log)], as_json=common.json)
+    return 0
+
+
+def _from_server(target: str | None, common: Common) -> int:
+    from ...core.report.why import what_is_wrong
+    from ..prefect_api.connection import prefer_local_server
+
+    prefer_local_server()
+    report = what_is_wrong(target, common.open_if_any(), time.time())
+    print_answers(report.answers, as_json=common.json)
+    for problem in report.problems:
+        warn(problem)
+    if not (report.answers or report.problems or common.json):
+        say(one_line(report.all_clear, 1000))
+    return 1 if report.problems else 0
 
 
 def _from_log(path: Path) -> Answer:

@@ -50,14 +50,17 @@ class LocalServer:
 
     def select(self) -> None:
         """Points Prefect at this server, both in this process and in the processes that it starts."""
+        self.export()
+        from prefect.context import refresh_global_settings_context
+
+        refresh_global_settings_context()
+
+    def export(self) -> None:
         os.environ.update(NO_ANALYTICS, PREFECT_API_URL=self.api, PREFECT_API_AUTH_STRING=self.password)
         # A proxy must not see the password. Clients read the lower-case name first.
         bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         if bypassed != "*":
             os.environ["no_proxy"] = ",".join(filter(None, (bypassed, "127.0.0.1")))
-        from prefect.context import refresh_global_settings_context
-
-        refresh_global_settings_context()
 
 
 def server_folder() -> Path:
@@ -69,7 +72,7 @@ def server_folder() -> Path:
 def recorded_server() -> LocalServer | None:
     """Returns the server that `up` last started, whether or not it is still running."""
     with suppress(FileNotFoundError, ValueError, TypeError):
-        return LocalServer(**json.loads((read_settings().state_folder() / "server" / "server.json").read_text()))
+        return LocalServer(**json.loads((read_settings().home.expanduser() / "server" / "server.json").read_text()))
 
 
 def named_api() -> str | None:
@@ -79,6 +82,20 @@ def named_api() -> str | None:
     return get_current_settings().api.url
 
 
+def prefer_local_server() -> None:
+    """Selects the server as `connect` does, for a command that reads its API without importing Prefect."""
+    from ...core.sources.connectors.prefect_rest.profile import current_connection
+
+    if local := _local_unless(current_connection().api_url):
+        local.export()
+
+
+def _local_unless(named: str | None) -> LocalServer | None:
+    """The running server of `up`, unless another one is named."""
+    local = recorded_server()
+    return local if local and local.is_running and (not named or named.rstrip("/") == local.api) else None
+
+
 def connect() -> str:
     """Selects the server, checks that it accepts us, and returns its API's address. Call it before using Prefect."""
     from prefect.client.orchestration import get_client
@@ -86,8 +103,7 @@ def connect() -> str:
 
     from ...blocks.references import ServerError
 
-    local, named = recorded_server(), named_api()
-    if local and local.is_running and (not named or named.rstrip("/") == local.api):
+    if local := _local_unless(named_api()):
         local.select()
     if not (url := named_api()):
         raise ServerError("no Prefect server is running", "start `prefect-triage up`, or set PREFECT_API_URL")

@@ -1,6 +1,6 @@
 """What is wrong now, for `why` and the MCP server: on the Prefect server, and in a project's open incidents."""
 
-from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,8 @@ from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
 from ..model.finding import Finding
 from ..sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
-from ..sources.connectors.prefect_rest.profile import Connection
-from ..sources.connectors.prefect_rest.reader import open_reader
+from ..sources.connectors.prefect_rest.profile import current_connection
+from ..sources.connectors.prefect_rest.reader import PrefectReader, open_reader
 from .diagnosis_rows import Answer, worst_first
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _NAMED_BY_PREFECT = ("deployment", "flow", "flow_run", "flow_run_id")
 
-Server = tuple[Connection, Expectations]
+Server = tuple[AbstractContextManager[PrefectReader], Expectations]
 
 
 @dataclass
@@ -37,13 +37,13 @@ class Report:
         return f"Found nothing wrong with {' or '.join(self.looked_at)}."
 
 
-def what_is_wrong(target: str | None, profile: Connection, project: "Project | None", now: float) -> Report:
-    """`profile` is the server of Prefect's settings. Without a project, that server is all there is to look at."""
+def what_is_wrong(target: str | None, project: "Project | None", now: float) -> Report:
+    """Without a project, it looks only at the server that Prefect's settings name."""
     label, equals, key = (target or "").partition("=")
     entity = Entity(label.strip(), key) if equals and "://" not in label else None
     name = target if not entity else key if entity.label in _NAMED_BY_PREFECT else None
     report, unknown = Report(), list[UsageError]()
-    for server in _servers(profile, project):
+    for server in _servers(project):
         try:
             _ask(report, server, name, now)
         except UsageError as error:
@@ -65,19 +65,15 @@ def what_is_wrong(target: str | None, profile: Connection, project: "Project | N
     return report
 
 
-def _servers(profile: Connection, project: "Project | None") -> Sequence[Server]:
+def _servers(project: "Project | None") -> list[Server]:
     """A catalog's `prefect` sources say which servers and runs it watches, and what it expects of them."""
-    watched = list(_watched(profile, project)) if project else []
-    return watched or ([(profile, DEFAULT_EXPECTATIONS)] if profile.api_url or not project else [])
-
-
-def _watched(profile: Connection, project: "Project") -> Iterator[Server]:
-    yield from ()
+    profile = current_connection()
+    return [(open_reader(profile), DEFAULT_EXPECTATIONS)] if profile.api_url or not project else []
 
 
 def _ask(report: Report, server: Server, name: str | None, now: float) -> None:
-    connection, expected = server
-    with open_reader(connection) as reader:
+    opening, expected = server
+    with opening as reader:
         target = find_target(reader, name) if name else WHOLE_SERVER
         answers = map(_answer, diagnose_flows(reader, now, target, expected))
         report.answers += [answer for answer in answers if answer not in report.answers]

@@ -23,6 +23,7 @@ _RED_HERRINGS = (
 _ROUTINE = re.compile(
     r"Finished in state|Beginning (?:sub)?flow run|View at http|Crash detected!|Engine execution |Running hook|Hook '"
     r"|Running \d+ deployment pull step|Executing deployment step|Deployment step '|All deployment steps"
+    r"|(?:Flow|Task) run (?:exceeded timeout|failed due to timeout)"
     r"|Created task run|Submitt(?:ed|ing) task|Executing (?:task|flow) |Starting \w+ runner"
 )
 _RUN_SUFFIX = re.compile(r"-[0-9a-f]{3}$")

@@ -113,4 +113,8 @@ def _changes(survey: Survey, record: TrackRecord) -> Changes:
     if deployment and deployment.updated > since:
         resource = f"prefect.deployment.{deployment.id}"
         updates = survey.reader.last_events("prefect.deployment.updated", resource, since, first.ended_at)
+    if (value := record.failing_value) and not value.is_in(good):
+        # The good run was for another value, so only that parameter is worth naming.
+        parameters = first.parameters | {value.name: good.parameters.get(value.name)}
+        return changes_between(good.model_copy(update={"parameters": parameters}), first, (), updates)
     return changes_between(good, first, record.peers, updates)

@@ -50,11 +50,12 @@ def _merged(survey: Survey, origin: Entity, group: Sequence[Failure]) -> Finding
     cause, place = group[0].cause, f"{origin.label.replace('_', ' ')} {origin.key}"
     excerpts = tuple(Excerpt(each.failed.run.id, f"{each.failed.name}: {each.cause.quote}") for each in group)
     since = min(each.record.streak[-1].ended_at for each in group)
+    what = cause.quote if cause.quote and cause.quote in cause.what else cause.what
     facts = CauseFacts(cause.kind, cause.quote, retry=cause.retry)
     return Finding(
         *origin,
         f"{listed(names)} fail on {place}, the first since {clock(since)}. {cause.detail}",
-        headline=f"{len(names)} deployments fail on {place}: {cause.quote or cause.what}",
+        headline=f"{len(names)} deployments fail on {place}: {what}",
         next_step=cause.next_step,
         diagnosis=replace(diagnosis, severity=Severity.CRITICAL, cause=facts, excerpts=excerpts[:_MOST_LINKS]),
     )
@@ -162,7 +163,7 @@ def _compared(failure: Failure) -> str:
 def _effects(survey: Survey, failure: Failure) -> Iterable[str]:
     failed = failure.failed
     if others := Counter(task_name(task) for task in failed.failed_tasks if task != failure.cause.task):
-        yield f"{counted(others.total(), 'other task run')} failed too: {listed(list(others))}."
+        yield f"{counted(others.total(), 'task run')} failed as well: {listed(list(others))}."
     if victims := list(dict.fromkeys(task_name(task) for task in failed.tasks if task.state.name == "NotReady")):
         yield f"These tasks waited for it and did not run: {listed(victims)}."
     for parent in failure.parents:

@@ -18,8 +18,8 @@ _ECHO = re.compile(
 )
 """The flow only passes on that a task failed."""
 _EXIT = re.compile(
-    r"non-zero exit|(?:return|exit|status) ?code\W{0,2}-?\d|exit(?:ed with)?(?: status)? -?\d|SystemExit|system exit call"
-    r"|\bdbt\b.{0,80}fail|fail.{0,80}\bdbt\b",
+    r"CalledProcessError|non-zero exit|(?:return|exit|status) ?code\W{0,2}-?\d|exit(?:ed with)?(?: status)? -?\d"
+    r"|SystemExit|system exit call|\bdbt\b.{0,80}fail|fail.{0,80}\bdbt\b",
     re.IGNORECASE,
 )
 """A program failed, and only its output says why."""
@@ -57,7 +57,8 @@ def real_error(failed: FailedRun) -> RealError | None:
 def last_traceback(logs: Iterable[Log]) -> RealError | None:
     """The engine's report of an uncaught exception is preferred to any traceback that follows it."""
     candidates = [log for log in logs if log.level >= ERROR and not is_red_herring(log)]
-    for log in sorted(reversed(candidates), key=lambda log: not log.message.startswith(UNCAUGHT)):
+    candidates.sort(key=lambda log: log.message.startswith(UNCAUGHT))
+    for log in reversed(candidates):
         if found := read_traceback(log.message):
             return RealError(found.quote, found.context, found.where, found.text)
     return None
@@ -102,8 +103,9 @@ def _only_reports(error: RealError) -> bool:
 
 def _seen_through(failed: FailedRun, error: RealError) -> RealError:
     """Looks behind an exit code or a summary, in what the failing code logged before it."""
-    known = known_error(error.quote)
-    is_exit = _EXIT.search(error.quote) is not None and known is None
+    # The command line in a CalledProcessError says nothing of why the command failed.
+    says_why = "CalledProcessError" not in error.quote and known_error(error.quote)
+    is_exit = _EXIT.search(error.quote) is not None and not says_why
     if not (is_exit or _only_reports(error)):
         return error
     output = [log for log in failed.logs if is_output(log)]

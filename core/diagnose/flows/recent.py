@@ -19,11 +19,11 @@ def some_of_each(
 ) -> list[ItemT]:
     """`read` gives one page for the keys. It is called again for the keys that others crowded out of that page."""
     found: list[ItemT] = []
-    wanted = list(keys)
+    wanted: list[KeyT] = list(keys)
     while wanted:
         found += (page := read(wanted))
         seen = set(map(key_of, page))
-        wanted = [key for key in wanted if key not in seen] if len(page) == PAGE else []
+        wanted = [key for key in wanted if key not in seen and len(page) == PAGE]
     return found
 
 
@@ -45,7 +45,7 @@ def runs_of_each(
     due: Filter = {"after_": iso(since)}
     while wanted is None or wanted:
         sated = {key for key, count in counts.items() if count >= depth}
-        # Many runs may be due at the same moment, so the next page starts at that moment and skips those that were seen.
+        # Many runs may be due at the same moment, so a page starts at that moment and skips those that were seen.
         seen = [run.id for run in found.values() if (run.deployment_id or run.flow_id) not in sated]
         runs = which | {"expected_start_time": due} | ({"id": {"not_any_": seen}} if seen else {})
         page = reader.filter(

@@ -46,8 +46,10 @@ def test_an_assistant_gets_the_tools_and_the_findings(cli, tmp_path):
                 return ("error: " if result.is_error else "") + result.content[0].text
 
             tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["findings", "read", "stats", "patterns", "suspects"]
+            assert [tool.name for tool in tools] == ["why", "findings", "read", "stats", "patterns", "suspects"]
             assert all(tool.annotations.read_only_hint and tool.description for tool in tools)
+            assert json.loads(await text("why")) == cli("why", "--json").rows[0]
+            assert json.loads(await text("why", target="service=cart"))["key"] == "cart"
             assert (await text("findings")).startswith("i1 service=cart")
             assert await text("findings", entity="service=search") == "No incidents are recorded."
             assert "label=value" in await text("findings", entity="cart")

@@ -94,7 +94,7 @@ def _false_alarm(survey: Survey, run: FlowRun) -> Finding:
     cause = CauseFacts(quote=run.state.message or None, retry=Retry.NO)
     return Finding(
         *entity,
-        f"Run {run.name} reached Completed, and was marked {run.state.name} afterwards, at {clock(run.state.timestamp)}.",
+        f"Run {run.name} reached Completed, and was then marked {run.state.name}, at {clock(run.state.timestamp)}.",
         headline=f"{entity.key} completed; its state {run.state.name} is a false alarm",
         next_step=f"Do not retry {run.name}, which would do its work twice. You can set its state back to Completed.",
         diagnosis=Diagnosis(Severity.INFO, (str(entity),), cause, (survey.link(run),)),

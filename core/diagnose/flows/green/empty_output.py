@@ -41,7 +41,7 @@ def examine(survey: Survey, run: FlowRun) -> Finding | None:
         return None
     runs = comparable(completed_up_to(survey, run))
     lowest_first = sorted(measures_of_logs(logs), key=lambda measure: measure.value)
-    phrases = list(dict.fromkeys(filter(None, map(phrase_of, lowest_first))))[:_MOST_PHRASES]
+    phrases = list({phrase: None for each in lowest_first if (phrase := phrase_of(each))})[:_MOST_PHRASES]
     earlier_logs = logs_with(survey, runs[1:], phrases) if phrases else []
     earlier = _measures(earlier_logs, _artifacts(survey, runs[1:]) if artifacts else [])
     if not (found := biggest_fall(runs, earlier | latest)):

@@ -47,7 +47,7 @@ def examine(survey: Survey, run: FlowRun) -> Finding | None:
     what = f"needs more and more retries: {counts[run.id]} in its last run, where {number(shift.usual)} is usual"
     last = next((log for log in reversed(logs) if log.flow_run_id == run.id), None)
     if not (last and (found := _RETRY.match(last.message))):
-        step = f"Read why the first attempts of run {run.name} failed, before {survey.entity(run).key} runs out of retries."
+        step = f"Read why the first attempts of run {run.name} failed, before the flow runs out of retries."
         return finding_of(survey, shift, what, step, CauseFacts(CauseKind.UNKNOWN))
     task = survey.reader.one(TaskRun, f"/task_runs/{last.task_run_id}") if last.task_run_id else None
     known, where = explain(found[1]), task and f"task {task_name(task)}"

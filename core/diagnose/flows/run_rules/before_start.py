@@ -16,6 +16,8 @@ _INVALID = re.compile(r"^ - ([\w.]+): (.+)", re.MULTILINE)
 _UNBOUND = re.compile(r"Error binding parameters for function '\w+': (.+)")
 _STEP = re.compile(r"(?:Executing deployment step: |Encountered error while running )(?:\w+\.)*(\w+)")
 _CLONE = re.compile(r"Failed to (?:clone|pull) repository '([^']+)'(?: \(branch '([^']+)'\))?")
+_NO_PROCESS = "Child exited without calling task_status.started()"
+"""All that a process worker logs when it cannot start the command."""
 _NO_NETWORK = "Check your network"
 """Prefect replaces git's own words with a hint, to keep tokens out of the logs."""
 _REFUSED = ("Check that your credentials", "Check your SSH key")
@@ -47,12 +49,16 @@ def submission_failed(failed: FailedRun) -> RunCause | None:
     known, pool = explain(error.quote, error.context), failed.run.work_pool_name
     place = f"work pool {pool}" if pool else "its runner"
     step = f'Check the job template and the infrastructure of {place}, which give "{error.quote}".'
+    what = f"{place} cannot start it: {error.quote}"
+    if _NO_PROCESS in error.quote:
+        what = f"{place} cannot start its process"
+        step = f"Check that the command and the working_dir of {failed.name} exist on the workers of {place}."
     # Advice about a bug or about data would be advice about the worker's code, not the team's.
-    if known.kind not in (CauseKind.CODE, CauseKind.DATA, CauseKind.UNKNOWN):
+    elif known.kind not in (CauseKind.CODE, CauseKind.DATA, CauseKind.UNKNOWN):
         step = f"Look at {place}. {known.next_step}"
     return RunCause(
         CauseKind.INFRASTRUCTURE,
-        f"{place} cannot start it: {error.quote}",
+        what,
         f"{step} None of the flow's code ran, so it is safe to run again.",
         known.retry,
         error.quote,

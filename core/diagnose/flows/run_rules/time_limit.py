@@ -35,5 +35,5 @@ def time_limit_passed(failed: FailedRun) -> RunCause | None:
             f"Raise timeout_seconds of {failed.name}, or speed up {slow}: its last good runs were near the limit too."
         )
         retry = Retry.NO
-    detail = f"Its runs usually take {span(median(took))}." if took else ""
+    detail = f"Its runs usually take {span(max(median(took), 1))}." if took else ""
     return RunCause(CauseKind.TIMEOUT, what, step, retry, found[0], task=task, detail=detail)

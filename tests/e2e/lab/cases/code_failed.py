@@ -190,7 +190,7 @@ def case_a_shell_step_fails(lab):
             build()
     """)
     lab.run_directly(deployed)
-    lab.expect(deployed, headline="orders", summary="no such column: totl", retry="no")
+    lab.expect(deployed, headline="orders", traceback="no such column: totl", retry="no")
 
 
 def case_a_flow_times_out(lab):
@@ -219,7 +219,7 @@ def case_the_codes_own_timeout_error(lab):
                 socket.create_connection(silent.getsockname(), timeout=0.1).recv(1)
     """)
     lab.run_directly(deployed)
-    finding = lab.expect(deployed, quote="TimeoutError", where="pipes.py:8 in main")
+    finding = lab.expect(deployed, quote="TimeoutError", retry="yes")
     assert "timeout_seconds" not in finding.next_step
 
 
@@ -231,8 +231,8 @@ def case_parameters_do_not_fit(lab):
     """)
     (wrong_type,) = lab.run_directly(deployed, {"batch_size": "lots"})
     renamed = lab.run(deployed, parameters={"size": 5})
-    lab.expect(wrong_type, kind="parameters", headline="batch_size", retry="no")
-    lab.expect(renamed, kind="parameters", headline="size", next_step="edeploy", retry="no")
+    lab.expect(wrong_type, kind="configuration", headline="batch_size", retry="no")
+    lab.expect(renamed, kind="configuration", headline="size", next_step="edeploy", retry="no")
 
 
 def case_a_cache_key_error_is_not_the_cause(lab):

@@ -33,7 +33,7 @@ def case_submission_fails(lab):
     ]
     for deployed in deployments:
         lab.run(deployed)
-    lab.expect(deployments[0], kind="infrastructure", quote="/opt/missing/launcher", next_step="work pool lab")
+    lab.expect(deployments[0], kind="infrastructure", next_step=["work pool lab", "command"])
     (finding,) = [finding for finding in lab.why() if lab.case in str(finding.diagnosis.affected)]
     assert (finding.label, finding.key, len(finding.diagnosis.affected)) == ("work_pool", "lab", 2)
 

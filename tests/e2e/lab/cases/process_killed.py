@@ -20,7 +20,7 @@ KILLED = """
 def case_out_of_memory(lab):
     deployed = lab.deploy(KILLED.replace("SIGNAL", "SIGKILL"))
     lab.run(deployed)
-    lab.expect(deployed, kind="memory", headline="build_index", next_step="memory")
+    lab.expect(deployed, kind="resource", headline="build_index", next_step="memory")
 
 
 def case_evicted(lab):
