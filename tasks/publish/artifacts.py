@@ -12,7 +12,7 @@ from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
 from sqlmodel import col, select
 
-from ...catalog.durations import MINUTE
+from ...catalog.durations import HOUR, MINUTE
 from ...core.report.incident_view import IncidentView, latest_incidents
 from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
@@ -20,8 +20,10 @@ from ...core.rules.runs.leases import end_turn, living, take_turn
 from ...core.store.tables.outbox import Drawn
 from ...core.store.tables.runs import Incident, read_session, write_session
 from ...core.text.escaping import markdown
+from ...core.text.format import clock
 from .incident_card import card
 from .links import Links
+from .markup import small
 from .overview import overview
 
 DRAWING, OVERVIEW_FRESH = "drawing artifacts", "overview is fresh"
@@ -91,9 +93,11 @@ def _draw_card(project: Project, view: IncidentView, links: Links) -> None:
 
 
 def _put(links: Links, key: str, text: str, description: str, flow_run_id: str | None) -> None:
-    digest = hashlib.sha256(text.encode()).hexdigest()
+    """Uploads a page, with the time of drawing, if it has changed or was last drawn in an earlier hour."""
+    digest = hashlib.sha256(f"{time.time() // HOUR} {text}".encode()).hexdigest()
     if (drawn := links.drawn(key)) and drawn.digest == digest:
         return
+    text += f"\n{small([f'Drawn {clock(time.time())}'])}\n"
     owner = UUID(flow_run_id) if flow_run_id else None
     with get_client(sync_client=True) as client:
         # Asking by key is right even after a crash, or after a person deleted it.

@@ -1,6 +1,5 @@
 """An incident's card: what broke and what to do, then how the agents got there."""
 
-import time
 from collections.abc import Iterator
 from itertools import count
 
@@ -23,7 +22,7 @@ MOST_LINES = 40
 
 
 def card(view: IncidentView, links: Links) -> str:
-    return page([*_head(view, links), *_story(view, links), small([f"Drawn {clock(time.time())}"])])
+    return page([*_head(view, links), *_story(view, links)])
 
 
 def _head(view: IncidentView, links: Links) -> Iterator[str]:

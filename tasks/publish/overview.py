@@ -20,7 +20,7 @@ MOST_OPEN, MOST_CLOSED, MOST_SIGNALS = 50, 10, 15
 
 
 def overview(project: Project, links: Links, now: float) -> str:
-    """The page says when it was drawn, and shows no ages or countdowns, which would go stale."""
+    """The page shows no ages or countdowns, so a quiet tick leaves it unchanged and need not upload it."""
     sources = [(markdown(each.source.name), markdown(each.state, 400)) for each in source_health(project, now)]
     with read_session(project.db) as session:
         agents = [
@@ -44,7 +44,7 @@ def overview(project: Project, links: Links, now: float) -> str:
                 table(("Agent", "Runs in 24h", "Spend", "State"), agents),
                 "### Sources",
                 table(("Source", "State"), sources),
-                small([f"Drawn {clock(now)}", "This page changes only while ticks run; see `prefect-triage status`."]),
+                small(["This page changes only while ticks run. `prefect-triage status` says whether they do."]),
             ]
         )
 

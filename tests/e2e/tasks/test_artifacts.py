@@ -59,10 +59,11 @@ def test_a_card_is_updated_in_place_from_flag_to_recovery(name, drawn, database_
 
 
 def test_quiet_ticks_ask_nothing_of_prefect(name, drawn, monkeypatch):
+    monkeypatch.setattr(artifacts, "HOUR", 10**12)  # the real hour may change during the test
     timeline = Timeline(chain(name=name))
-    timeline.traffic(0, 40)
+    timeline.traffic(0, 30)
     announce(timeline.project, timeline.judge(10).runs, minute(10))
-    assert drawn().keys() == {"found"}
+    assert drawn().keys() == {"found"} and "Drawn " in drawn()["found"]["data"]
     monkeypatch.setattr(artifacts, "get_client", None)
     for at in (20, 30, 40):
         timeline.tick(at)

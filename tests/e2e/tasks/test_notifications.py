@@ -76,8 +76,10 @@ def test_resolved_pages_no_one(hook):
 def test_trouble_is_told_once_with_the_rerun_command(hook):
     with ModelServer(never_concluding("The pool looks full.")) as server:
         timeline = failing(with_model(server, max_rounds=1, webhook_url=hook.url))
-        timeline.traffic(70, 120, status="500", per_minute=30)
-        runs = timeline.ticks(70, 120)
+        runs = timeline.tick(70)
+        for at in range(70, 120, 10):
+            timeline.traffic(at, at + 10, status="500", per_minute=30)
+            runs += timeline.tick(at + 10)
     send(timeline, 120)
     assert sum(run["status"] == "exhausted" for run in runs) > 1
     (posted,) = hook.received
