@@ -66,7 +66,8 @@ def _is_spared(match: re.Match[str]) -> bool:
         return True  # "Unexpected token: '<'"
     # `DB_PASS` and `api_token` name secrets more surely than `pass` and `token` do.
     is_common = name.lower() in _COMMON_WORDS and not (name.lower() == "pass" and before.endswith("_"))
-    if is_common and not before.endswith("_") and (_ERROR_CODE.match(value) or _METHOD.fullmatch(value)):
+    is_step = is_common and not before.endswith("_") and name.lower() not in ("secret", "pass")
+    if is_step and (_ERROR_CODE.match(value) or _METHOD.fullmatch(value)):
         return True
     return is_bare and _is_ordinary(match, name, value, before, is_common)
 
@@ -89,7 +90,7 @@ def _is_ordinary(match: re.Match[str], name: str, value: str, before: str, is_co
         return True  # "refresh_token: invalid_grant"
     if _FAILED_TO.search(before) and _CAUSE.match(match.string, start):
         return True  # "failed to read secret: permission denied"
-    if name == "PASS" and is_common:
+    if name == "PASS" and is_common and (before.endswith("--- ") or re.search(r"(?i)test|[./]", value)):
         return True  # "--- PASS: TestLogin"
     is_word = is_common and name.lower() not in ("secret", "authorization")
     return is_word and bool(len(value) < 6 or _SENTENCE.match(match.string, match.end("gap")))
