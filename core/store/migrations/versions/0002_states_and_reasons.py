@@ -63,14 +63,15 @@ def upgrade() -> None:
 def _record_what_was_told() -> None:
     """An incident that is open counts as told, so that the upgrade pages no one again."""
     op.add_column("run", sa.Column("overrules", sa.Text()))
-    op.add_column("incident", sa.Column("told_at", sa.Double()))
+    op.add_column("incident", sa.Column("told_at", sa.Double[float]()))
     op.add_column("incident", sa.Column("can_recover", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.execute("UPDATE incident SET told_at = flagged_at")
     op.execute("UPDATE incident SET can_recover = TRUE WHERE id IN (SELECT incident_id FROM tracked_signal)")
     for name in ("was_grave", "is_told", "is_told_grave"):
         op.add_column("tracked_signal", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
-    for name, kind in (("dismissed_at", sa.Double()), ("dismissal", sa.Text()), ("ended_at", sa.Double())):
-        op.add_column("tracked_signal", sa.Column(name, kind))
+    op.add_column("tracked_signal", sa.Column("dismissal", sa.Text()))
+    for name in ("dismissed_at", "ended_at"):
+        op.add_column("tracked_signal", sa.Column(name, sa.Double[float]()))
     told = "state = 'reviewed' AND incident_id IS NOT NULL"
     op.execute(f"UPDATE tracked_signal SET is_told = TRUE, is_told_grave = reviewed_severity >= 5 WHERE {told}")
     op.execute(f"UPDATE tracked_signal SET was_grave = TRUE WHERE ({told} OR notified) AND reviewed_severity >= 5")
