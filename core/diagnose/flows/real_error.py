@@ -25,6 +25,8 @@ _EXIT = re.compile(
 """A program failed, and only its output says why."""
 _NAMELESS = ("Exception:", "RuntimeError:")
 _STREAM_HEADER = re.compile(r"PID \d+ (?:stream output:|stderr:|triggered with.*|completed with.*)\s*")
+_CODE_LINE = re.compile(r"^    \s*\w.*", re.MULTILINE)
+_RAISE = re.compile(r"\b(?:raise|assert)\b")
 _MATCHED_CHARS = 200
 
 
@@ -78,7 +80,7 @@ def _task_behind(failed: FailedRun, said: str) -> TaskRun | None:
 
 def _of_task(failed: FailedRun, task: TaskRun) -> RealError:
     logged = last_traceback(log for log in failed.logs if log.task_run_id == task.id and not is_output(log))
-    error = logged or _from_message(without_preamble(task.state.message)) or RealError(task.state.name)
+    error = logged or _from_message(without_preamble(task.state.message)) or RealError("no error was recorded")
     return replace(error, task=task)
 
 
@@ -95,8 +97,8 @@ def _only_reports(error: RealError) -> bool:
     if _ECHO.match(error.quote):
         return True
     known = known_error(error.quote)
-    last_code = [line.strip() for line in (error.traceback or "").splitlines() if line.startswith("    ")][-1:]
-    is_deliberate = not error.traceback or any(line.startswith(("raise", "assert")) for line in last_code)
+    last_code = _CODE_LINE.findall(error.traceback or "")[-1:]
+    is_deliberate = not error.traceback or any(_RAISE.search(line) for line in last_code)
     says_little = error.quote.startswith(_NAMELESS) or looks_failing(error.quote.split(": ", 1)[-1])
     return is_deliberate and says_little and (known is None or known.is_vague)
 

@@ -11,6 +11,7 @@ from ..real_error import RealError, real_error
 
 _REMOTE = (CauseKind.DEPENDENCY, CauseKind.CREDENTIALS)
 _HOST_IN_URL = re.compile(r"\b[a-z][a-z0-9+]{1,20}://(?:[^\s/@]{1,200}@)?([\w.-]*\w(?::\d+)?)(?![\w.{:-])")
+_DBT_NODE = re.compile(r"(?:Error|Failure) in ((?:model|test|seed|snapshot) [\w.]+)")
 _LAST_LOGS = 3
 
 
@@ -28,7 +29,9 @@ def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:
         known = _with_host_nearby(failed, error, known)
     host = known.named if known.kind in _REMOTE else None
     # A reader of the headline alone should learn which host, model or file it is about.
-    about = f" ({known.named})" if known.named and known.named.strip("'\"`") not in error.quote else ""
+    node = _DBT_NODE.search(error.context)
+    names = (node and node[1], known.named)
+    about = "".join(f" ({name})" for name in dict.fromkeys(names) if name and _bare(name) not in error.quote)
     return RunCause(
         known.kind,
         f"{lead}{error.quote}{about}",
@@ -41,6 +44,11 @@ def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:
         Entity("host", host) if host else None,
         f"In short, {known.meaning}." if known.meaning and known.kind is not CauseKind.CODE else "",
     )
+
+
+def _bare(name: str) -> str:
+    """Turns `model orders` and `'orders'` into `orders`."""
+    return name.split()[-1].strip("'\"`")
 
 
 def _with_host_nearby(failed: FailedRun, error: RealError, known: Explanation) -> Explanation:
