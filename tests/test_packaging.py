@@ -19,7 +19,11 @@ FILES = [
     if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
 ]
 # These are loaded by name, with no import statement. Each stands with the text that loads it.
-LOADED_BY_NAME = {"httptools": 'http="httptools"', "opentelemetry-proto": '"opentelemetry.proto.'}
+LOADED_BY_NAME = {
+    "backports-zstd": "fsspec.compression",
+    "httptools": 'http="httptools"',
+    "opentelemetry-proto": '"opentelemetry.proto.',
+}
 # Several distributions share these top-level names.
 NAMESPACES = {"google": ["protobuf"], "opentelemetry": ["opentelemetry-proto"]}
 

@@ -25,7 +25,7 @@ def ingest(
     source
         The source's name in the catalog.
     files
-        Files in the source's format, plain or gzipped. `-` is standard input.
+        Files in the source's format, plain or as gzip, zstd, xz, bz2, zip or tar. `-` is standard input.
     """
     if not files:
         raise UsageError("name at least one file, or - for standard input")
@@ -38,11 +38,9 @@ def ingest(
     for path in files:
         with progress(path.name, path.stat().st_size if path.is_file() else None) as advance:
             receipt = load_file(target, path, project.events, now=time.time(), progress=advance)
-        for error in receipt.errors:
-            warn(f"{path}: {error}")
-        total.accepted += receipt.accepted
-        total.duplicates += receipt.duplicates
-        total.rejected += receipt.rejected
+        for line in (*receipt.errors, *receipt.warnings):
+            warn(f"{path}: {line}")
+        total.add(receipt)
         unreadable |= receipt.is_unreadable
     config = connector_of(target)
     if unreadable and config.any_format and config.format is None:
@@ -53,7 +51,7 @@ def ingest(
     say(f"{source}: {total.accepted:,} accepted, {counted(total.duplicates, 'duplicate')}, {total.rejected:,} rejected")
     if total.rejected:
         say(f"See the rejected lines with: prefect-triage rejected {source}")
-    if total.accepted and config.is_stamped_on_arrival():
+    if total.accepted and config.is_stamped_on_arrival() and not total.warnings:
         say("The source has no `event_time_field`, so these events carry the time of this command.")
     return int(unreadable)
 

@@ -17,7 +17,7 @@ from ...catalog.json_schema import catalog_schema
 from ...catalog.load import default_name, parse_catalog
 from ...catalog.schema import Catalog
 from ...catalog.sources import FINDINGS
-from ...core.sources.connector import connector_of
+from ...core.sources.connector import TIME, connector_of
 from ...core.sources.registry import BUILT_IN, CONFIGS
 from ..options import COMMON, Common
 from ..output import emit, say
@@ -62,7 +62,7 @@ def init(
     path = common.catalog
     if source is not None and sample is not None:
         raise UsageError("give --source or --from, not both")
-    body = _from_sample(sample) if sample else _example((source or "prefect").strip().lower())
+    body, is_timed = _from_sample(sample) if sample else (_example((source or "prefect").strip().lower()), True)
     text = f"# yaml-language-server: $schema={SCHEMA_FILE}\nname: {_flow(default_name(path))}\n\n{body}{_ABOUT_MODELS}"
     catalog = parse_catalog(text, path, CONFIGS)
     try:
@@ -79,7 +79,7 @@ def init(
         first = catalog.sources[0]
         emit({"catalog": str(path), "name": catalog.name, "source": first.name, "connector": first.connector})
     else:
-        _explain(catalog, path, sample)
+        _explain(catalog, path, sample, is_timed=is_timed)
 
 
 def _example(connector: str) -> str:
@@ -90,7 +90,8 @@ def _example(connector: str) -> str:
     return _written(connector, connector, CONFIGS[connector].example)
 
 
-def _from_sample(path: Path) -> str:
+def _from_sample(path: Path) -> tuple[str, bool]:
+    """Gives the catalog's text, and False if the sample is a log in which no time was found."""
     from ...core.sources.infer.proposal import propose
     from ...core.sources.infer.sampling import read_sample
 
@@ -99,7 +100,8 @@ def _from_sample(path: Path) -> str:
     sample = read_sample(path)
     name = re.sub(r"[^a-z0-9]+", "_", path.name.lower().partition(".")[0])[:64].strip("_")
     config = propose(sample, time.time()) if CONFIGS[sample.connector].any_format else {}
-    return _written(name if name not in ("", FINDINGS) else "events", sample.connector, config)
+    is_timed = sample.format not in ("text", "logfmt") or any(TIME in record for record in sample.records)
+    return _written(name if name not in ("", FINDINGS) else "events", sample.connector, config), is_timed
 
 
 def _flow(value: object) -> str:
@@ -119,7 +121,7 @@ def _written(name: str, connector: str, config: Mapping[str, Any]) -> str:
     return "\n".join([*lines, *(["    config:", *settings] if settings else []), watch])
 
 
-def _explain(catalog: Catalog, path: Path, sample: Path | None) -> None:
+def _explain(catalog: Catalog, path: Path, sample: Path | None, *, is_timed: bool) -> None:
     source = catalog.sources[0]
     say(f"Wrote {path}: project {catalog.name}, with the {source.connector} source {source.name}.")
     option = "" if path == COMMON.catalog else f" --catalog {shlex.quote(str(path))}"
@@ -128,7 +130,7 @@ def _explain(catalog: Catalog, path: Path, sample: Path | None) -> None:
             say(f"Fit the source to your system, and try it with: prefect-triage check --live{option}")
         say(f"Start watching with: prefect-triage up{option}")
         return
-    on_arrival = connector_of(source).is_stamped_on_arrival()
+    on_arrival = connector_of(source).is_stamped_on_arrival() or not is_timed
     found = {
         "time": source.config.event_time_field or ("none found, so each event's arrival" if on_arrival else "its own"),
         "entity": source.primary,

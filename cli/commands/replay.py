@@ -119,6 +119,8 @@ def _load(project: Project, pairs: list[str], arrivals: Arrivals | None) -> None
             )
         if receipt.errors:
             warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
+        for warning in receipt.warnings:
+            warn(f"{path}: {warning}")
     project.events.maintain(now)
 
 

@@ -52,7 +52,9 @@ def _from_server(target: str | None, common: Common) -> int:
 
 def _from_log(path: Path) -> Answer:
     from ...core.diagnose.job_log import diagnose_log
-    from ...core.sources.files.lines import open_input, text_lines
+    from ...core.sources.files.archives import open_input
+    from ...core.sources.files.lines import text_lines
 
-    with open_input(path) as (stream, _):
-        return Answer(*diagnose_log("standard input" if str(path) == "-" else path.name, text_lines(stream)))
+    with open_input(path) as (members, _):
+        lines = (line for member in members for line in text_lines(member.stream))
+        return Answer(*diagnose_log("standard input" if str(path) == "-" else path.name, lines))

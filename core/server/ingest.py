@@ -101,7 +101,8 @@ class _Endpoint:
 
     async def events(self, request: Request) -> Response:
         receipt = await self._accept(request, self._source(request), bytes)
-        return JSONResponse(asdict(receipt), 400 if receipt.is_unreadable else 200)
+        reply = {name: value for name, value in asdict(receipt).items() if value or name != "warnings"}
+        return JSONResponse(reply, 400 if receipt.is_unreadable else 200)
 
     async def otlp(self, signal: str, request: Request) -> Response:
         """`signal` is OpenTelemetry's word for what is posted: logs, metrics or traces."""

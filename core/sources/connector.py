@@ -13,6 +13,7 @@ from pydantic import model_validator
 from ...catalog.references import Resolver
 from ...catalog.sources import Source, SourceConfig
 from ..model.event import Rejection
+from ..model.problem import StoredProblem
 from ..text.masking import SECRETS_ONLY, Masker
 
 Record = dict[str, Any]
@@ -38,6 +39,8 @@ class Traits:
     """Its events are the results of unattended runs. A run's own state counts, and not the errors that it logs."""
     reports_state: bool = False
     """It reports states that its system has already confirmed, so one `CrashLoopBackOff` is enough."""
+    reads_files: bool = False
+    """It pulls lines that may have been written long ago, so their arrival says nothing of their time."""
     takes_otlp: bool = False
     """The ingest endpoint gives it what OpenTelemetry exporters post to `/v1/logs`, `/v1/metrics` and `/v1/traces`."""
     needs_no_setup: bool = False
@@ -118,6 +121,8 @@ class Page:
     records: Iterable[Record | Entry]
     cursor: Any
     """A cursor can be anything that JSON can hold."""
+    problems: Iterable[StoredProblem] = ()
+    """People are told each of these once, such as a partial reply. The source's name is added to their keys."""
 
 
 class PulledConnector(Connector):

@@ -14,7 +14,7 @@ FORMAT_LABELS: dict[str | None, tuple[Label, ...]] = {
     "docker": (FILE_LABEL, _LEVEL, Label(name="stream")),
     "journald": (Label(name="unit"), Label(name="host"), _LEVEL),
     "logfmt": (FILE_LABEL, _LEVEL),
-    "text": (FILE_LABEL, _LEVEL),
+    "text": (FILE_LABEL, _LEVEL, Label(name="container")),
 }
 """These labels come with each format. The first names the entity, unless the catalog declares a label of its own."""
 

@@ -3,8 +3,8 @@
 import hashlib
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import orjson
@@ -12,10 +12,13 @@ import orjson
 from ...catalog.errors import InputError
 from ...catalog.sources import Source
 from ..model.event import CursorMove, Rejection
+from ..model.problem import StoredProblem
 from ..store.events.store import EventStore
 from ..text.masking import Masker
+from .blindness import MANY_REJECTED, Timing, rejected_lines, unread_times
 from .connector import Entry, Record, connector_of
-from .files.lines import Line, Tally, open_input, read_lines
+from .files.archives import Member, open_input
+from .files.lines import Line, Tally, read_lines
 from .files.reloading import Reload
 from .limits import MB, QUOTED_CHARS
 from .parse.batches import build_batch
@@ -34,6 +37,16 @@ class Receipt:
     rejected: int = 0
     errors: list[str] = field(default_factory=list[str])
     """These are the first few problems, each written as `line 7: why`."""
+    warnings: list[str] = field(default_factory=list[str])
+    """These say what is wrong with the delivery as a whole, such as times that were not read, and what to do."""
+
+    def add(self, other: "Receipt", name: str | None = None) -> None:
+        """Adds the receipt of another file, whose `name` then starts each of its errors."""
+        self.accepted += other.accepted
+        self.duplicates += other.duplicates
+        self.rejected += other.rejected
+        self.errors = [*self.errors, *(f"{name}: {error}" if name else error for error in other.errors)][:ERRORS_SHOWN]
+        self.warnings = list(dict.fromkeys([*self.warnings, *other.warnings]))[:ERRORS_SHOWN]
 
     @property
     def is_unreadable(self) -> bool:
@@ -54,21 +67,29 @@ class Intake:
 
     def __init__(self, source: Source, events: EventStore, now: float, reload: Reload | None = None) -> None:
         self.source, self.events, self.now, self._reload = source, events, now, reload
-        self.receipt = Receipt()
+        self.receipt, self._timing, self._first_reason = Receipt(), Timing(), ""
 
     def store(self, entries: list[Entry], *, key: str | None = None, cursor: CursorMove | None = None) -> bool:
         """Stores entries in one transaction. Stores nothing and gives False if another process has moved the cursor."""
+        config, timing = connector_of(self.source), replace(self._timing)
         masker = self.events.maskers.of(self.source.name)
-        built = build_batch(connector_of(self.source), entries, self.now, masker)
+        if config.format == "text" or not config.event_time_field:
+            timing.count(config, [entry[1] for entry in entries if not isinstance(entry, Rejection)], self.now, masker)
+        built = build_batch(config, entries, self.now, masker)
         rejections = _masked(sorted(built.rejections, key=lambda entry: entry.line), masker)
         # A delivery of which nothing could be read must not count as seen: it will come again, once that is fixed.
         key = key if built.batch else None
-        batch = self._reload.without_stored(built.batch, key) if self._reload else built.batch
+        is_dated = (timing.on_arrival + timing.clock_only) * 2 <= len(built.batch)
+        batch = self._reload.without_stored(built.batch, key, is_dated=is_dated) if self._reload else built.batch
         appended = self.events.append(
             self.source.name, batch, now=self.now, delivery_key=key, rejections=rejections, cursor=cursor
         )
         if appended.stale:
             return False
+        if self._reload:
+            self._reload.remember()
+        self._timing = timing
+        self._first_reason = self._first_reason or (rejections[0].reason if rejections else "")
         self.receipt.accepted += appended.accepted
         self.receipt.duplicates += appended.duplicates + len(built.batch) - len(batch)
         self.receipt.rejected += len(rejections)
@@ -76,6 +97,37 @@ class Intake:
         room = ERRORS_SHOWN - len(self.receipt.errors)
         self.receipt.errors += [f"line {line}: {why}" for line, why in problems[:room]]
         return True
+
+    def finish(self, *, from_file: bool) -> Receipt:
+        """Reports what keeps the delivery from being judged, both to the store and in the receipt."""
+        receipt = self.receipt
+        events = receipt.accepted + receipt.duplicates
+        problems: list[StoredProblem] = []
+        if receipt.accepted and (unread := unread_times(self.source, self._timing, events, from_file=from_file)):
+            problems.append(unread)
+        if self._is_largely_rejected(events, from_file):
+            problems.append(
+                rejected_lines(self.source, receipt.rejected, receipt.rejected + events, self._first_reason)
+            )
+        for problem in problems:
+            self.events.problems.report(problem, self.now)
+            receipt.warnings.append(f"{problem.text.rstrip('.')}. {problem.fix}")
+        if receipt.accepted and self._timing.clock_only:
+            receipt.warnings.append(
+                "The lines have a clock but no date, so dates were counted back from when they were last written."
+            )
+        return receipt
+
+    def _is_largely_rejected(self, events: int, from_file: bool) -> bool:
+        """One mistyped post is no problem. A sender of single events is, once many of them have been rejected."""
+        rejected = self.receipt.rejected
+        if rejected >= MANY_REJECTED or not rejected:
+            return rejected * 4 >= max(events, 1)
+        if from_file and not events:
+            return True
+        return (
+            rejected >= events and len(self.events.states.rejections(self.source.name, MANY_REJECTED)) == MANY_REJECTED
+        )
 
 
 def _masked(rejections: list[Rejection], masker: Masker) -> list[Rejection]:
@@ -96,36 +148,51 @@ def _hashed(lines: Iterator[Line], update: Callable[[bytes], None]) -> Iterator[
 def load_file(
     source: Source, path: Path, events: EventStore, *, now: float, progress: Callable[[int], None] | None = None
 ) -> Receipt:
+    """Stores a file, or each file in an archive."""
+    total = Receipt()
+    with open_input(path) as (members, bytes_read):
+        for member in members:
+            try:
+                receipt = _load_member(source, path, member, events, now, lambda: progress and progress(bytes_read()))
+            except InputError as error:
+                raise type(error)(f"{member.name}: {error}") if member.name else error from None
+            total.add(receipt, member.name)
+    return total
+
+
+def _load_member(
+    source: Source, path: Path, member: Member, events: EventStore, now: float, on_chunk: Callable[[], object]
+) -> Receipt:
     """Stores a file in chunks. Each has the hash of the file up to its end as its key, so none is stored twice."""
     config, fingerprint, tally = connector_of(source), hashlib.sha256(), Tally()
     # A line that is piped in again is a new event if it has no time of its own.
     repeatable = str(path) == "-" and config.is_stamped_on_arrival()
-    with open_input(path) as (stream, bytes_read):
 
-        def key() -> str | None:
-            if progress:
-                progress(bytes_read())
-            return None if repeatable else f"file:{fingerprint.hexdigest()[:32]}"
+    def key() -> str | None:
+        on_chunk()
+        return None if repeatable else f"file:{fingerprint.hexdigest()[:32]}"
 
-        lines = _hashed(read_lines(stream), fingerprint.update)
-        entries = read_entries(config, format_of(config, path.name), lines, {}, tally)
-        try:
-            reload = Reload(source.name, path, events, now) if path.is_file() else None
-            return _deliver(Intake(source, events, now, reload), entries, key, tally)
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from None
+    is_file = str(path) != "-" and path.is_file()
+    written_at = min(path.stat().st_mtime, now) if is_file else now
+    lines = _hashed(read_lines(member.stream), fingerprint.update)
+    format = format_of(config, PurePosixPath(member.name or path.name).name)
+    reload = Reload(source.name, path, member.name, events, now) if is_file else None
+    intake = Intake(source, events, now, reload)
+    return _deliver(intake, read_entries(config, format, lines, {}, written_at, tally), key, tally, from_file=is_file)
 
 
 def load_body(
     source: Source, body: bytes, events: EventStore, *, now: float, key: str | None = None, is_csv: bool = False
 ) -> Receipt:
     config, lines, tally = connector_of(source), read_lines(io.BytesIO(body)), Tally()
-    entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), lines, {}, tally)
+    entries = read_entries(config, format_of(config, "body.csv" if is_csv else ""), lines, {}, now, tally)
     digest = key and f"post:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-    return _deliver(Intake(source, events, now), entries, lambda: digest or None, tally)
+    return _deliver(Intake(source, events, now), entries, lambda: digest or None, tally, from_file=False)
 
 
-def _deliver(intake: Intake, entries: Iterator[Entry], key: Callable[[], str | None], tally: Tally) -> Receipt:
+def _deliver(
+    intake: Intake, entries: Iterator[Entry], key: Callable[[], str | None], tally: Tally, *, from_file: bool
+) -> Receipt:
     config = connector_of(intake.source)
     before = intake.events.states.get(intake.source.name).cursor if config.remembers else None
     memory: Record = decode_cursor(intake.source, before) or {}
@@ -138,11 +205,12 @@ def _deliver(intake: Intake, entries: Iterator[Entry], key: Callable[[], str | N
             intake.store(chunk, key=chunk_key)
         any_read = any_read or any(type(entry) is not Rejection for entry in chunk)
         if not (is_last or any_read) and intake.receipt.rejected >= CHUNK_EVENTS:
+            intake.finish(from_file=from_file)
             raise InputError(
                 f"stopped, since none of the first {CHUNK_EVENTS:,} lines can be read; {intake.receipt.errors[0]}"
             )
         chunk.clear()  # This frees the chunk's memory before the next one is read.
-    return intake.receipt
+    return intake.finish(from_file=from_file)
 
 
 def _chunks(entries: Iterator[Entry], tally: Tally) -> Iterator[tuple[list[Entry], bool]]:

@@ -15,6 +15,8 @@ PROTOBUF_ITEMS = 200_000
 PROTOBUF_AS_JSON_BYTES = 2 * BODY_BYTES
 JSON_DEPTH = 254
 """orjson cannot write anything deeper."""
+ARCHIVE_LAYERS = 4
+"""A gzipped log in a `.tar.gz` is packed in three layers."""
 
 AHEAD_S = 3600
 LABEL_CHARS = 256

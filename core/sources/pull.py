@@ -9,6 +9,7 @@ from ...catalog.references import Reference, Resolver
 from ...catalog.schema import Catalog
 from ...catalog.sources import Source
 from ..model.event import CursorMove
+from ..model.problem import StoredProblem
 from ..store.events.store import EventStore
 from ..text.escaping import one_line
 from ..text.format import counted
@@ -29,14 +30,17 @@ def is_pulled(source: Source) -> bool:
 def pull(source: Source, catalog: Catalog, events: EventStore, resolve: Resolver, now: float) -> str | None:
     """Reads the source up to `now` and records its health. Returns why it could not be read, or None."""
     reader = _Reader(source, catalog, resolve, now)
+    intake = Intake(source, events, now)
     try:
-        _read_to_end(reader, Intake(source, events, now))
+        _read_to_end(reader, intake)
     except StoreError:
         raise
     except Exception as error:  # Whatever one connector raises, the other sources go on.
         reason = reader.explain(error)
         events.states.failed(source.name, now, reason)
         return reason
+    finally:
+        intake.finish(from_file=reader.config.traits.reads_files)
     events.states.reached(source.name, now)
     return None
 
@@ -76,7 +80,15 @@ class _Reader:
 
     def explain(self, error: Exception) -> str:
         """Describes an error without the credentials that were resolved, which a server may have quoted back."""
-        reason = str(error) if isinstance(error, TriageError) else describe_error(error)
+        return self._without_secrets(str(error) if isinstance(error, TriageError) else describe_error(error))
+
+    def problems(self, page: Page) -> Iterator[StoredProblem]:
+        name = self._source.name
+        for problem in page.problems:
+            text = f"Source {name}: {self._without_secrets(problem.text)}"
+            yield StoredProblem(f"{problem.key}/{name}", text, problem.fix, name)
+
+    def _without_secrets(self, reason: str) -> str:
         for secret in self._secrets:
             reason = reason.replace(secret, MASK)
         return one_line(mask(reason), 400)
@@ -98,5 +110,7 @@ def _read_to_end(reader: _Reader, intake: Intake) -> None:
             if (entries or after != cursor) and not intake.store(entries, cursor=CursorMove(cursor, after)):
                 break
             cursor = after
+            for problem in reader.problems(page):
+                intake.events.problems.report(problem, intake.now)
         else:
             return

@@ -62,6 +62,10 @@ class OneSource:
         return self.project.events.states.rejections("it", 1000)
 
     @property
+    def problems(self):
+        return self.project.events.problems.current(0)
+
+    @property
     def events(self):
         frames = self.project.events.scan(Selection(("it",)), 0, time.time() + 7200)
         return sorted((frame.event(row) for frame in frames for row in range(len(frame))), key=lambda event: event.at)

@@ -7,9 +7,10 @@ from ....catalog.errors import InputError, SourceError
 from ....catalog.fields import OneOrMany, Text
 from ....catalog.sources import Label
 from ...model.event import Rejection
-from ..connector import FILE, TEXT, Entry, Page, Pull, PulledConnector, Record
+from ...model.problem import StoredProblem
+from ..connector import FILE, TEXT, Entry, Page, Pull, PulledConnector, Record, Traits
 from ..files.following import Followed, Follower
-from ..files.lines import GZIP_ERRORS, numbered
+from ..files.lines import NotTextError, numbered
 from ..formatted import FILE_LABEL, Formatted
 from ..limits import MB
 from ..parse.records import format_of, read_entries, take_usual_time
@@ -22,6 +23,8 @@ _TRACE_LINES = 1000
 
 class File(Formatted, PulledConnector):
     """Files that are followed as they grow, across rotation and truncation."""
+
+    traits = Traits(reads_files=True)
 
     path: Annotated[list[Text], OneOrMany] = []
     """Paths or globs, from the catalog's folder. Without one the source only takes posts and `ingest`."""
@@ -39,6 +42,7 @@ class File(Formatted, PulledConnector):
     def pull(self, pull: Pull) -> Iterator[Page]:
         follower = Follower(self.path, pull.folder, pull.cursor, pull.now)
         problems: list[str] = []
+        refused: list[StoredProblem] = []
         waiting: list[Entry] = []
         size = 0
         for file in follower.files:
@@ -50,22 +54,26 @@ class File(Formatted, PulledConnector):
                     if (size := size + sum(map(len, lines))) >= _PAGE_BYTES:  # Many small files share a page.
                         yield Page(waiting, follower.cursor())
                         waiting, size = [], 0
-            except (OSError, InputError, *GZIP_ERRORS) as error:
+            except NotTextError as error:
+                fix = "Narrow the source's `path`, so that it leaves such files out."
+                refused.append(StoredProblem("not-text", f"{file.path} is not read, because {error}.", fix))
+            except (OSError, InputError) as error:
                 problems.append(f"cannot read {file.path}: {getattr(error, 'strerror', None) or error}")
-        yield Page(waiting, follower.cursor(finished=not problems))
+        yield Page(waiting, follower.cursor(finished=not problems), refused[:1])
         if problems:  # Raised last, so that one unreadable file does not hold up the others.
             raise SourceError(problems[0])
 
     def _read(self, file: Followed, lines: list[bytes], has_more: bool, now: float) -> list[Entry] | None:
         """Parses the lines and moves the file's place past them. Gives None when all of them must wait for more."""
         format, place = format_of(self, file.name), file.place
+        written_at = min(file.modified, now)
         if format in _TRACE_FORMATS and (has_more or now - file.modified < _WRITING_S):
-            lines = self._without_open_event(format, lines, has_more, place.state)
+            lines = self._without_open_event(format, lines, has_more, place.state, written_at)
         if not lines:
             return None
         state = dict(place.state)
         entries: list[Entry] = []
-        for entry in self._entries(format, lines, place.lines + 1, state):
+        for entry in self._entries(format, lines, place.lines + 1, state, written_at):
             if isinstance(entry, Rejection):
                 entries.append(Rejection(entry.line, f"{file.path.name}: {entry.reason}", entry.text))
             else:
@@ -73,10 +81,12 @@ class File(Formatted, PulledConnector):
         file.advance(lines, state)
         return entries
 
-    def _without_open_event(self, format: str, lines: list[bytes], has_more: bool, state: Record) -> list[bytes]:
+    def _without_open_event(
+        self, format: str, lines: list[bytes], has_more: bool, state: Record, written_at: float
+    ) -> list[bytes]:
         """Drops the last event's lines if the rest of its stack trace may still follow. They are read again later."""
         skipped = max(len(lines) - _TRACE_LINES, 0)
-        tail = self._entries(format, lines[skipped:], skipped, dict(state))
+        tail = self._entries(format, lines[skipped:], skipped, dict(state), written_at)
         events = (entry for entry in tail if not isinstance(entry, Rejection))
         start, record = max(events, key=lambda event: event[0], default=(0, {TEXT: ""}))
         if has_more:
@@ -84,5 +94,8 @@ class File(Formatted, PulledConnector):
         ends_in_trace = record[TEXT].rpartition("\n")[2].startswith((" ", "\t", "Traceback"))
         return lines[:start] if ends_in_trace else lines
 
-    def _entries(self, format: str, lines: list[bytes], first: int, state: Record) -> Iterator[Entry]:
-        return read_entries(self, format, iter(numbered([line.rstrip(b"\r\n") for line in lines], first)), state)
+    def _entries(
+        self, format: str, lines: list[bytes], first: int, state: Record, written_at: float
+    ) -> Iterator[Entry]:
+        stripped = [line.rstrip(b"\r\n") for line in lines]
+        return read_entries(self, format, iter(numbered(stripped, first)), state, written_at)

@@ -9,15 +9,19 @@ from ....catalog.durations import DAY, MINUTE
 from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Text
 from ...model.event import Rejection
+from ...model.problem import StoredProblem
 from ...text.format import iso
 from ..connector import ID, Entry, Page, Pull, Record
 from ..files.lines import read_lines
 from ..formats.json_lines import read_json
 from ..parse.fields import digest, lookup
 from ..parse.records import unpacked
+from ..partial import RETRIED_FOR, partial_reply
 from ..remote import Remote
 
 _MOST_PAGES = 100
+_PARTIAL_MARKS = ("incomplete_results", "timed_out", "_shards.failed", "isPartial")
+"""GitHub's search, Elasticsearch and VictoriaMetrics set these beside the items of a partial reply."""
 
 
 class HttpPoll(Remote):
@@ -54,6 +58,7 @@ class HttpPoll(Remote):
             since = pull.now - self.backfill if last is None else last - (0 if is_sample else self.overlap)
             url = api.url.copy_merge_params({self.since_param: iso(int(since))}) if self.since_param else api.url
             sample: list[Entry] = []
+            problems: list[StoredProblem] = []
             for _ in range(_MOST_PAGES):
                 response, body = api.fetch(url)
                 if not body.strip() and response.status_code != 204:
@@ -63,10 +68,14 @@ class HttpPoll(Remote):
                 if entries and all(isinstance(entry, Rejection) for entry in entries):
                     raise SourceError(f"the reply cannot be read: {cast(Rejection, entries[0]).reason}")
                 first = payloads[0][1] if payloads and not isinstance(payloads[0], Rejection) else None
+                if self.items and (mark := next((mark for mark in _PARTIAL_MARKS if lookup(first, mark)), None)):
+                    problems = [partial_reply(f"the reply has `{mark}`")]
                 link = lookup(first, self.next) if self.next else response.links.get("next", {}).get("url")
                 sample = sample + entries if is_sample else _with_ids(entries)
                 if not (link and entries):
-                    yield Page(sample, pull.now)
+                    asks_again = problems and not is_sample
+                    read_to = max(since + self.overlap, pull.now - RETRIED_FOR) if asks_again else pull.now
+                    yield Page(sample, read_to, problems)
                     return
                 if not is_sample:
                     yield Page(sample, last)

@@ -11,11 +11,13 @@ from ....catalog.durations import HOUR, MINUTE
 from ....catalog.fields import Duration, Text
 from ....catalog.sources import Label
 from ...model.event import Rejection
+from ...model.problem import StoredProblem
 from ..connector import ID, LABELS, TEXT, TIME, Entry, Page, Pull, Record
 from ..formats.logs import tidied
 from ..formats.wrapped import line_fields
 from ..http_api import HttpApi, ReplyTooLargeError, StatusError
 from ..parse.fields import digest, first_of
+from ..partial import RETRIED_FOR, partial_reply, why_partial
 from ..remote import Remote
 
 _NS = 10**9
@@ -64,19 +66,30 @@ class Loki(Remote):
         settled, final = max(now - self.overlap * _NS, start), max(now - _LATEST_LINE_NS, swept)
         with self.connect(pull, {"X-Scope-OrgID": self.tenant_id} if self.tenant_id else {}) as api:
             reader = _Reader(api, self.query or "")
+            given_up = now - RETRIED_FOR * _NS
             for entries, reached in reader.pages(swept, min(start, final)):
-                yield Page(entries, [reached, start])
+                if reader.problems and reached > given_up:  # A later reading sweeps this stretch again.
+                    final = swept = max(swept, given_up)
+                    yield Page(entries, [swept, start], reader.problems)
+                    break
+                swept = reached
+                yield Page(entries, [swept, start], reader.problems)
             for entries, reached in reader.pages(start, now):
-                yield Page(entries, [min(reached, final, settled), min(reached, settled)])
+                final = min(final, swept) if reader.problems else final
+                swept = min(reached, final, settled)
+                yield Page(entries, [swept, min(reached, settled)], reader.problems)
 
 
 class _Reader:
     def __init__(self, api: HttpApi, query: str) -> None:
         self._api, self._query, self._limit = api, query, 5000
+        self.problems: list[StoredProblem] = []
+        """It is not empty if the latest page came from a partial reply."""
 
     def pages(self, start: int, end: int) -> Iterator[tuple[list[Record | Entry], int]]:
         """Yields each page, with the time up to which everything has been read."""
         while start < end:
+            self.problems = []
             entries, start = self._next_page(start, min(start + _LONGEST_RANGE_NS, end))
             yield entries, start
 
@@ -106,6 +119,8 @@ class _Reader:
                 raise
             self._limit = lower
             return self._fetch(start, end, direction)
+        if why := why_partial(reply):
+            self.problems = [partial_reply(why)]
         return [line for line in _lines(reply) if line.at >= start]
 
 

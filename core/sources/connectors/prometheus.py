@@ -1,8 +1,10 @@
 """PromQL queries, sampled over every step since the last reading."""
 
 import math
+import re
 from collections.abc import Iterator
-from typing import Self
+from copy import deepcopy
+from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -10,15 +12,30 @@ from ....catalog.durations import DAY, MINUTE
 from ....catalog.errors import SourceError
 from ....catalog.fields import Duration, Section, Text, as_text
 from ....catalog.sources import Label
-from ..connector import LABELS, TEXT, TIME, Page, Pull, Record
+from ...model.problem import StoredProblem
+from ..connector import ID, LABELS, TEXT, TIME, Page, Pull, Record
 from ..http_api import HttpApi, ReplyTooLargeError, UnreachableError
 from ..parse.event_text import filled
 from ..parse.fields import digest
+from ..partial import RETRIED_FOR, partial_reply, warnings_in, why_partial
 from ..remote import Remote
 
 _SAMPLES_A_PAGE = 20_000
 _MOST_STEPS = 720
 """One request asks for at most this many steps. Prometheus refuses more than 11,000."""
+_COMBINES_SERIES = re.compile(
+    r"\b(?:sum|avg|count|min|max|stddev|stdvar|quantile|count_values|absent\w*)\s*(?:\(|by\b|without\b)", re.IGNORECASE
+)
+_WAIT_FOR_WHOLE_S = 15 * MINUTE
+"""A sum over a part of the series is a wrong number, so such a query waits this long for a whole reply."""
+
+
+class Stretch(NamedTuple):
+    """The reply for some steps."""
+
+    reply: Record
+    series: list[Record]
+    steps: range
 
 
 class Query(Section):
@@ -59,15 +76,14 @@ class Prometheus(Remote):
     def pull(self, pull: Pull) -> Iterator[Page]:
         step = pull.poll or MINUTE
         queries = {digest(query.promql, query.event_type): query for query in self.queries}
-        stored: dict[str, float] = pull.cursor or {}
-        read_to = {key: stored.get(key, pull.now - max(self.backfill, step)) for key in queries}
+        stored: Record = pull.cursor or {}
+        cursor: Record = {key: stored.get(key, pull.now - max(self.backfill, step)) for key in queries}
+        cursor["gaps"] = {key: gap for key, gap in stored.get("gaps", {}).items() if key in queries}
         refused: list[SourceError] = []
         with self.connect(pull) as api:
             for key, query in queries.items():
                 try:
-                    for series, steps in ranges(api, query.promql, read_to[key], pull.now, step):
-                        read_to = read_to | {key: steps[-1]}
-                        yield Page(_samples(series, query), read_to)
+                    yield from _Sampler(api, key, query, step, cursor).pages(pull.now)
                 except UnreachableError:
                     raise
                 except SourceError as error:
@@ -76,7 +92,64 @@ class Prometheus(Remote):
             raise refused[0]
 
 
-def ranges(api: HttpApi, promql: str, after: float, end: float, step: int) -> Iterator[tuple[list[Record], range]]:
+class _Sampler:
+    """Reads one query, and moves its place in the source's cursor.
+
+    A partial reply opens a gap, which lasts until its steps have been read again. Meanwhile samples carry ids, so that
+    the second reading stores only those that were missing.
+    """
+
+    def __init__(self, api: HttpApi, key: str, query: Query, step: int, cursor: Record) -> None:
+        self._api, self._key, self._query, self._step, self._cursor = api, key, query, step, cursor
+        self._gaps: dict[str, Record] = cursor["gaps"]
+
+    def pages(self, now: float) -> Iterator[Page]:
+        key, is_whole = self._key, False
+        for stretch in ranges(self._api, self._query.promql, self._cursor[key], now, self._step):
+            if why := why_partial(stretch.reply):
+                gap = self._gaps.setdefault(key, {"after": self._cursor[key], "opened": now})
+                if _COMBINES_SERIES.search(self._query.promql) and now - gap["opened"] < _WAIT_FOR_WHOLE_S:
+                    yield Page([], deepcopy(self._cursor), [partial_reply(why)])
+                    raise SourceError(f"waiting for a whole reply: {why}")
+            self._cursor[key], is_whole = stretch.steps[-1], not why
+            yield self._page(stretch)
+        if key in self._gaps:
+            yield from self._fill_gap(self._cursor[key] if is_whole else now - RETRIED_FOR, now)
+
+    def _fill_gap(self, until: float, now: float) -> Iterator[Page]:
+        gap, read_to = self._gaps[self._key], self._cursor[self._key]
+        for stretch in ranges(self._api, self._query.promql, gap["after"], min(until, read_to), self._step):
+            is_settled = not why_partial(stretch.reply) or stretch.steps[-1] <= now - RETRIED_FOR
+            gap["after"] = stretch.steps[-1] if is_settled else gap["after"]
+            yield self._page(stretch)
+            if not is_settled:
+                return
+        if gap["after"] >= read_to and until == read_to:
+            del self._gaps[self._key]
+            yield Page([], deepcopy(self._cursor))
+
+    def _page(self, stretch: Stretch) -> Page:
+        samples = _samples(stretch.series, self._query)
+        if self._key in self._gaps:
+            samples = (each | {ID: digest(self._key, each["metric"], float(each[TIME]))} for each in samples)
+        return Page(samples, deepcopy(self._cursor), list(self._problems(stretch)))
+
+    def _problems(self, stretch: Stretch) -> Iterator[StoredProblem]:
+        name = self._query.event_type or self._query.promql
+        if why := why_partial(stretch.reply):
+            yield partial_reply(why)
+        if remarks := [each for each in warnings_in(stretch.reply) if each.startswith("PromQL warning")]:
+            text = f"query {name} may leave series out: {remarks[0]}"
+            yield StoredProblem(f"query-warning/{self._key}", text, "Correct the query's `promql`.")
+        if any("histograms" in one and "__name__" in one["metric"] for one in stretch.series):
+            yield StoredProblem(
+                f"native-histogram/{self._key}",
+                f"query {name} gives a native histogram, whose mean since its process started hides a recent change.",
+                "Ask for `rate(NAME[5m])`, the recent mean, or `histogram_quantile(0.99, rate(NAME[5m]))`.",
+            )
+
+
+def ranges(api: HttpApi, promql: str, after: float, end: float, step: int) -> Iterator[Stretch]:
     """Yields the series at each multiple of `step` in (after, end]. The more series, the fewer steps a page has."""
     start, count = (int(after) // step + 1) * step, 30
     while steps := range(start, min(start + count * step, int(end) + 1), step):
@@ -86,7 +159,7 @@ def ranges(api: HttpApi, promql: str, after: float, end: float, step: int) -> It
             if not (count := len(steps) // 4):
                 raise
             continue
-        yield (series := series_in(reply)), steps
+        yield Stretch(reply, series := series_in(reply), steps)
         start, count = steps[-1] + step, min(max(_SAMPLES_A_PAGE // (len(series) or 1), 1), _MOST_STEPS)
 
 
@@ -96,13 +169,21 @@ def series_in(reply: Record) -> list[Record]:
     return reply["data"]["result"] or []
 
 
+def _points(series: Record) -> Iterator[tuple[float, float]]:
+    """Yields the time and value of each sample. A native histogram's value is the mean of its observations."""
+    for at, spelled in series.get("values") or ([series["value"]] if "value" in series else []):
+        yield at, float(spelled)
+    for at, histogram in series.get("histograms") or ([series["histogram"]] if "histogram" in series else []):
+        if count := float(histogram["count"]):
+            yield at, float(histogram["sum"]) / count
+
+
 def _samples(series: list[Record], query: Query) -> Iterator[Record]:
     for one in series:
         labels = {name: value for name, value in one["metric"].items() if name != "__name__"}
         event_type = query.event_type or one["metric"].get("__name__") or query.promql
         base = {**labels, "metric": one["metric"], "event_type": event_type, LABELS: labels}
-        points = one.get("values") or ([one["value"]] if "value" in one else [])
-        samples = [(at, value) for at, spelled in points if math.isfinite(value := float(spelled))]
+        samples = [(at, value) for at, value in _points(one) if math.isfinite(value)]
         shown = [{**base, "value": (short := as_text(float(f"{value:.6g}"))), "val": short} for _, value in samples]
         texts = filled(query.text, shown, {}) if query.text else [None] * len(shown)
         where = " ".join(f"{name}={value}" for name, value in labels.items())

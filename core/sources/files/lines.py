@@ -2,15 +2,13 @@
 
 import gzip
 import io
+import re
 import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from pathlib import Path
-from typing import BinaryIO, cast
 
 from ....catalog.errors import InputError
 from ...model.event import Rejection
@@ -19,6 +17,14 @@ from ..limits import BODY_BYTES, LINE_BYTES, MB, QUOTED_CHARS
 Line = tuple[int, bytes]
 GZIP_MAGIC = b"\x1f\x8b"
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
+_CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
+"""These are the control characters that neither lay out text nor drive a terminal."""
+_HOLE = re.compile(rb"\0{32,}")
+"""A crash, or truncating a file under its writer, leaves a run of NUL bytes in a log that is otherwise text."""
+
+
+class NotTextError(InputError):
+    """The input is not one UTF-8 text, and will not be at a later reading either."""
 
 
 @dataclass
@@ -47,12 +53,28 @@ def numbered(lines: list[bytes], first: int) -> list[Line]:
     return [(number, line) for number, line in kept if line and not line.isspace()]
 
 
+def count_controls(data: bytes) -> int:
+    return len(data) - len(data.translate(None, _CONTROLS))
+
+
+def require_text(start: bytes) -> None:
+    """Refuses binary input by its first bytes. A log may quote a few raw bytes, or be in Latin-1."""
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise NotTextError("the input is UTF-16 text; save it as UTF-8")
+    sample = _HOLE.sub(b"", start[:65536])
+    has_controls = count_controls(sample) >= max(8, len(sample) / 50)
+    if start.startswith(b"%PDF-") or (
+        has_controls and (b"\0" in sample or "\ufffd" in sample.decode(errors="replace"))
+    ):
+        raise NotTextError("the input is binary, not UTF-8 text; export it as JSON, CSV or plain lines")
+
+
 def read_lines(stream: io.BufferedIOBase) -> Iterator[Line]:
     """Yields a stream's lines. An endless line is cut short, but stays long enough for its format to reject it."""
     number, unfinished = 1, list[bytes]()
     while block := stream.read(MB):
-        if number == 1 and not unfinished and block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise InputError("the input is UTF-16 text; save it as UTF-8")
+        if number == 1 and not unfinished:
+            require_text(block)
         # A final CR may be half of a CRLF.
         if end := max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1:
             lines, unfinished = b"".join([*unfinished, block[:end]]).splitlines(), [block[end:]]
@@ -64,25 +86,10 @@ def read_lines(stream: io.BufferedIOBase) -> Iterator[Line]:
     yield from numbered(lines, number)
 
 
-def text_lines(stream: io.BufferedIOBase) -> Iterator[str]:
+def text_lines(stream: io.BufferedReader) -> Iterator[str]:
     """Yields every line of free text, as `grep -n` counts them. Only a line longer than the limit is split."""
-    text = io.TextIOWrapper(cast(BinaryIO, stream), "utf-8-sig", errors="replace", newline="\n")
+    require_text(stream.peek())
+    text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="\n")
     if "\0" in (first := text.readline(LINE_BYTES)):
         raise InputError("the input is UTF-16 text or no text at all; save it as UTF-8")
     return chain([first], iter(partial(text.readline, LINE_BYTES), ""))
-
-
-def unzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
-    return gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
-
-
-@contextmanager
-def open_input(path: Path) -> Generator[tuple[io.BufferedIOBase, Callable[[], int]]]:
-    """Opens a file, or standard input for `-`. Gives the unzipped stream and a function that counts the bytes read."""
-    try:
-        with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
-            yield unzipped(raw), raw.tell if raw.seekable() else lambda: 0
-    except GZIP_ERRORS as error:
-        raise InputError(f"{path} is a damaged gzip file: {error}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -4,40 +4,79 @@ import re
 from collections.abc import Iterator
 
 from ...model.event import Rejection
-from ..connector import TEXT, TIME, Entry, Record
+from ..connector import TEXT, TIME, Connector, Entry, Record
 from ..files.lines import Line
 from ..parse.patterns import TimedPattern
+from ..parse.times import TIME_NAMES, zone_of
 from .logs import each_line
 from .stack_traces import OpenEvent, joined, level_of
+from .stamps import find_stamp
+from .undated import CLOCK, with_dates, with_neighbours_times
+from .wrapped import line_fields
 
-_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
-_LEADING_TIME = re.compile(
-    r"(\[?[A-Za-z]{3,8}\]?[ :|-]{1,6}(?=\[?\d{4}[-/])|\d+:[A-Z] )?"  # A level may come first, or Redis's process id.
-    rf"\[?(\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[-+]\d\d:?\d\d\b| UTC\b)?"
-    rf"|\d\d/[A-Z][a-z]{{2}}/\d{{4}}[: ]{_CLOCK}(?: [-+]\d{{4}})?"
-    rf"|\d\d?[-/. ]\w{{1,3}}[-/. ]\d{{4}} {_CLOCK}"
-    rf"|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +\d\d? {_CLOCK} \d{{4}}"
-    rf"|[A-Z][a-z]{{2}} +\d\d? {_CLOCK})\]?[ :|-]*"
-)
+_CONTAINER = re.compile(r"([A-Za-z][\w.-]{0,127}) +\|(?: |$)|\[pod/([\w.-]+)/[\w.-]+\](?: |$)")
+"""`docker compose logs` starts each line with `api-1  | `, and `kubectl logs --prefix` with `[pod/api-1/app] `."""
 _UNMATCHED = "_unmatched"
 
 
-def read_text(lines: Iterator[Line], pattern: str | None, state: Record) -> Iterator[Entry]:
-    return _by_pattern(lines, TimedPattern(pattern, "the source")) if pattern else _by_leading_time(lines, state)
+def read_text(
+    lines: Iterator[Line], config: Connector, pattern: str | None, state: Record, written_at: float
+) -> Iterator[Entry]:
+    if pattern:
+        return _by_pattern(lines, TimedPattern(pattern, "the source"))
+    entries = each_line(lines, _LineParser(state, written_at, has_layout=bool(config.time_format)).parse)
+    entries = (entry for entry in entries if isinstance(entry, Rejection) or entry[1][TEXT])
+    events = joined(entries, _continues, lambda record: record.get("container"))
+    return with_neighbours_times(with_dates(events, written_at, zone_of(config.timezone)), state)
 
 
-def _by_leading_time(lines: Iterator[Line], state: Record) -> Iterator[Entry]:
-    """Reads lines that start with a time. A line without one takes the last time seen, which `state` keeps."""
+def _continues(event: OpenEvent, line: Record) -> bool:
+    return not line["stamped"] and event.is_continued_by(line)
 
-    def parse(line: str) -> Record:
-        if stamp := _LEADING_TIME.match(line):
-            state["time"], line = stamp[2], (stamp[1] or "") + line[stamp.end() :] or line
-        record: Record = {"message": line, "level": level_of(line), "stamped": bool(stamp), TEXT: line}
-        if "time" in state:
-            record["time"] = record[TIME] = state["time"]
+
+def _time_in(fields: Record) -> object:
+    """Finds a JSON line's time. A short value, as in `"time": 0.25`, is a duration."""
+    return next((fields[name] for name in TIME_NAMES if len(str(fields.get(name)).partition(".")[0]) >= 10), None)
+
+
+class _LineParser:
+    """Splits lines into their container, time and message. `state` keeps what earlier lines showed about the log."""
+
+    def __init__(self, state: Record, now: float, *, has_layout: bool) -> None:
+        self._state, self._now, self._has_layout = state, now, has_layout
+
+    def parse(self, line: str) -> Record:
+        container, line = self._without_container(line)
+        stamp = None if line.startswith('{"') else find_stamp(line, self._state, self._now, has_layout=self._has_layout)
+        if stamp and not stamp.has_date and self._is_dated(container):
+            stamp = None  # Where lines have dates, a bare clock is part of a message.
+        line = (stamp and stamp.rest) or line
+        record = line_fields(line)
+        record["container"], record[TEXT] = container, line
+        record.pop(CLOCK, None)  # A JSON line may have any key.
+        if stamp and not stamp.has_date:
+            record[CLOCK] = stamp.time
+        elif time := stamp.time if stamp else _time_in(record):
+            record["time"] = record[TIME] = time
+            if not self._is_dated(container):
+                self._state["dated"] = [*self._state.get("dated", ())[-999:], container]
+        record["stamped"] = TIME in record or CLOCK in record
+        if not record["level"] and line.startswith('{"'):
+            record["level"] = level_of(line)
         return record
 
-    return joined(each_line(lines, parse), lambda event, line: not line["stamped"] and event.is_continued_by(line))
+    def _is_dated(self, container: str | None) -> bool:
+        return container in self._state.get("dated", ())
+
+    def _without_container(self, line: str) -> tuple[str | None, str]:
+        """In a log whose lines start with their time, `name | ` is a row of some table. `INFO | ` is a level."""
+        if not (found := _CONTAINER.match(line)):
+            return None, line
+        name = found[1] or found[2]
+        has_replica_number = name[-1].isdigit() and not name.isalnum()
+        if found[1] and not has_replica_number and (self._is_dated(None) or level_of(name.upper()) == name.lower()):
+            return None, line
+        return name, line[found.end() :]
 
 
 def _by_pattern(lines: Iterator[Line], pattern: TimedPattern) -> Iterator[Entry]:

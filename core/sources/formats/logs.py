@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ...text.masking import without_colours
 from ..connector import TEXT, TIME, Entry, Record
-from ..files.lines import Line, refused, too_long
+from ..files.lines import Line, count_controls, refused, too_long
 from ..limits import LINE_BYTES
 
 _PAIR = re.compile(r'(?<!\S)([^\s="]++)=(?:"((?:[^"\\]|\\.)*+)"|(\S*+))')
@@ -29,10 +29,19 @@ def each_line(lines: Iterator[Line], parse: Callable[[str], Record]) -> Iterator
         if len(line) > LINE_BYTES:
             yield too_long(number, line)
             continue
+        text = line.decode(errors="replace")
         try:
-            yield number, parse(tidied(line.decode(errors="replace")))
+            yield number, parse(tidied(_unless_binary(text, line) if "\ufffd" in text or "\0" in text else text))
         except ValueError as error:
             yield refused(number, str(error), line)
+
+
+def _unless_binary(text: str, line: bytes) -> str:
+    """Refuses a stretch of binary data in a log, and drops the NUL bytes that a crash leaves before a line."""
+    text, controls = text.lstrip("\0"), count_controls(line.lstrip(b"\0"))
+    if not text or (controls and (controls + text.count("\ufffd")) * 3 > len(text)):
+        raise ValueError("binary data, not text")
+    return text
 
 
 def tidied(line: str) -> str:

@@ -63,7 +63,7 @@ class OpenEvent:
         if len(self.lines) > 1:
             rest = "\n" + "\n".join(self.lines[1:])
             self.record[TEXT] += rest
-            self.record["message"] = (self.record.get("message") or "") + rest
+            self.record["message"] = f"{self.record.get('message') or ''}{rest}"
         return self.number, self.record
 
 

@@ -11,9 +11,9 @@ from ...text.failure_words import words_of
 from ...text.masking import is_secret_name, mask
 from ..connector import TEXT, TIME, Record
 from ..parse.fields import number_of, text_of
-from ..parse.records import TIME_NAMES
-from ..parse.times import TimeReader
-from .sampling import Sample
+from ..parse.times import TIME_NAMES, TimeReader
+from ..parse.zones import ZONE_NAME
+from .sampling import Sample, has_containers
 
 _ENTITY_WORDS = ("service", "app", "application", "workload", "deployment", "component", "job", "pipeline", "unit")
 _PLACE_WORDS = ("host", "hostname", "node", "instance", "server", "device", "sensor", "queue", "container", "name")
@@ -37,6 +37,8 @@ Fields = dict[str, list[Any]]
 def propose(sample: Sample, now: float) -> Record:
     """Gives the `config` of a source that reads files like the sample."""
     config: Record = {} if sample.format == "json" else {"format": sample.format}
+    if sample.format == "text" and has_containers(sample.records):
+        config["labels"] = [{"name": "container", "primary": True}]
     if sample.format not in ("json", "csv", "logfmt"):
         return config  # The format brings its own time and labels.
     fields: Fields = defaultdict(list)
@@ -93,12 +95,15 @@ def _is_time(path: str, values: list[Any], now: float) -> bool:
     if _share(values[:200], number_of) > 0.5 and not words & {"ts", "t", "time", "timestamp", "at", "date", "epoch"}:
         return False
     is_slashed = all(re.match(r"\d\d?[-/]\d\d?[-/]\d{2,4}\b", str(value)) for value in values[:20])
-    return is_slashed or _share(values[:200], TimeReader("UTC", None, now + 86400).read) >= 0.7
+    has_zone = all(re.search(rf":\d\d(?:[.,]\d+)? ?{ZONE_NAME}$", str(value)) for value in values[:20])
+    return is_slashed or has_zone or _share(values[:200], TimeReader("UTC", None, now + 86400).read) >= 0.7
 
 
 def _time_format(path: str, values: list[Any], now: float) -> Record:
     if _share(values[:200], TimeReader("UTC", None, now + 86400).read) >= 0.7:
         return {}
+    if not re.match(r"\d\d?[-/]\d\d?[-/]", str(values[0])):
+        return {}  # Its zone's name is ambiguous, and loading it asks for `timezone`.
     likely = [layout for layout in _LAYOUTS if _share(values[:1], TimeReader("UTC", layout, 1e10).read)]
     fitting = [layout for layout in likely if _share(values, TimeReader("UTC", layout, 1e10).read) == 1]
     if len(fitting) != 1:

@@ -1,5 +1,6 @@
 """Works out a sample file's connector and format, for `init --from`."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from pathlib import Path
 
 from ....catalog.errors import InputError
 from ...model.event import Rejection
-from ..connector import Entry, Record
+from ..connector import TEXT, Entry, Record
 from ..connectors.webhook import Webhook
-from ..files.lines import Line, open_input, read_lines
+from ..files.archives import open_input
+from ..files.lines import Line, read_lines
 from ..formats.json_lines import read_json
 from ..limits import BODY_BYTES, BODY_LINES
 from ..parse.fields import lookup
@@ -28,12 +30,11 @@ class Sample:
 
 
 def read_sample(path: Path) -> Sample:
-    with open_input(path) as (stream, _):
-        lines = list(_head(read_lines(stream)))
+    with open_input(path) as (members, _):
+        member = next(members)
+        lines = list(_head(read_lines(member.stream)))
     if not lines:
         raise InputError(f"{path} is empty")
-    if any(b"\0" in line for _, line in lines[:10]):
-        raise InputError(f"{path} is not UTF-8 text")
     if any(line.lstrip().startswith(b"{") or line.strip() == b"[" or line.startswith(b"[{") for _, line in lines[:2]):
         if not (records := _mostly_read(read_json(iter(lines)))):
             raise InputError(f"{path} starts like JSON, but most of it is not")
@@ -44,11 +45,19 @@ def read_sample(path: Path) -> Sample:
         if format := "docker" if first.keys() >= {"log", "stream"} else "__REALTIME_TIMESTAMP" in first and "journald":
             return Sample("webhook", format, _read_as(format, lines))
         return Sample("webhook", "json", records)
-    is_table = bool({".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes})
-    format = "csv" if is_table else next((each for each in ("access", "logfmt", "csv") if _fits(each, lines)), "text")
+    is_table = bool({".csv", ".tsv"} & {suffix.lower() for suffix in Path(member.name or path).suffixes})
+    candidates = () if has_containers(_read_as("text", lines[:50])) else ("access", "logfmt", "csv")
+    format = "csv" if is_table else next((each for each in candidates if _fits(each, lines)), "text")
     if not (records := _read_as(format, lines)):
         raise InputError(f"{path} has no rows that can be read as {format}")
     return Sample("webhook", format, records)
+
+
+def has_containers(records: list[Record]) -> bool:
+    """Says whether most lines start with a container's name. In a table with bars, they hold no time after it."""
+    named = [record for record in records if record["container"]]
+    is_table = not any(record["stamped"] for record in named) and all("|" in record[TEXT] for record in named)
+    return len(named) * 2 > len(records) and not is_table
 
 
 def _head(lines: Iterator[Line]) -> Iterator[Line]:
@@ -69,13 +78,13 @@ def _mostly_read(entries: Iterator[Entry]) -> list[Record]:
 def _read_as(format: str, lines: list[Line]) -> list[Record]:
     # Naming a time field stops `ts` and the like from being taken out of the records. CSV would require that column.
     config = Webhook(event_time_field=None if format == "csv" else "time")
-    return _mostly_read(read_entries(config, format, iter(lines), {}))
+    return _mostly_read(read_entries(config, format, iter(lines), {}, time.time()))
 
 
 def _fits(format: str, lines: list[Line]) -> bool:
     head = lines[:50]
     if format == "logfmt":
-        return sum(b"=" in line.split(None, 1)[0] for _, line in head) * 2 > len(head)
+        return sum(b"=" in line.split(None, 1)[0].lstrip(b"=") for _, line in head) * 2 > len(head)
     with suppress(InputError):
         records = _read_as(format, head)
         if format == "csv":  # A log line has commas too, but a header has few digits.

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from ...model.event import Rejection
 from ..connector import TIME, Connector, Entry, Record
 from ..files.lines import Line, Tally
+from ..files.names import unrotated_name
 from ..formats.free_text import read_text
 from ..formats.json_lines import read_json
 from ..formats.logs import access, each_line, logfmt
@@ -15,22 +16,25 @@ from ..formats.wrapped import read_docker, read_journald
 from ..formatted import Formatted
 from .event_text import as_json, template_fields
 from .fields import text_of
+from .times import TIME_NAMES
 
-TIME_NAMES = ("@timestamp", "timestamp", "ts", "time", "created_at")
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 """Code raises these errors on JSON that is not of the shape it expects."""
 
 
 def format_of(config: Connector, file_name: str) -> str:
     """Gives the source's `format`, or else the one that the file's name suggests."""
-    suffix = PurePath(file_name.lower().removesuffix(".gz")).suffix
+    suffix = PurePath(unrotated_name(file_name).lower()).suffix
     return config.format or ("csv" if config.any_format and suffix in (".csv", ".tsv") else "json")
 
 
 def read_entries(
-    config: Connector, format: str, lines: Iterator[Line], state: Record, tally: Tally | None = None
+    config: Connector, format: str, lines: Iterator[Line], state: Record, written_at: float, tally: Tally | None = None
 ) -> Iterator[Entry]:
-    """Parses lines in a format. `state` keeps what is needed to read on from the middle of a file, such as a header."""
+    """Parses lines in a format. `state` keeps what is needed to read on from the middle of a file, such as a header.
+
+    `written_at` is when the last line was written, as far as is known. It dates the lines that have only a clock.
+    """
     from_start, state["begun"] = "begun" not in state, True
     if format in ("json", "docker", "journald"):
         entries = read_json(lines, from_start=from_start, tally=tally)
@@ -45,7 +49,9 @@ def read_entries(
             return each_line(lines, access)
         case _:
             pattern = config.pattern if isinstance(config, Formatted) else None
-            entries = read_text(lines, pattern, state)
+            entries = read_text(lines, config, pattern, state, written_at)
+            if not pattern:
+                return entries
             return (e if isinstance(e, Rejection) else (e[0], take_usual_time(config, e[1])) for e in entries)
 
 

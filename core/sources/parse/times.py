@@ -1,6 +1,7 @@
 """Reads times, as systems write them, into epoch seconds. A time that could mean two things is refused."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -8,23 +9,33 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ..limits import AHEAD_S
+from .zones import ZONE_NAME, zone_named
 
+TIME_NAMES = ("@timestamp", "timestamp", "ts", "time", "created_at")
 EARLIEST = datetime(1980, 1, 1, tzinfo=UTC).timestamp()
 """Before this, a number is a duration or a spreadsheet's day count, and a date is a time that was never set."""
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _EPOCH = re.compile(r"\d+(\.\d+)?")
 _APACHE = re.compile(r"(\d\d)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) ?([-+]\d{4})?")
-_SYSLOG = re.compile(r"([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?:\.\d+)?)")
+_SYSLOG = re.compile(r"([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?:[.,]\d+)?)")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _DOTTED = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})(?!\d)")
-_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[-/]\d\d?[-/]\d{2,4}(?!\d)")
-_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) [A-Z]{3,5}$|(?<=[\d ])(?:UTC|GMT)(?=[-+]\d)")
+_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[-/]\d\d?[-/]\d{2,4}(?!\d)|\d\d?\.\d\d?\.\d\d,? ")
+_NAME_BESIDE_OFFSET = re.compile(
+    r"(?<=[-+]\d{4}) [A-Z]{3,5}$|(?<=[-+]\d\d:\d\d) [A-Z]{3,5}$|(?<=[\d ])(?:UTC|GMT)(?=[-+]\d)"
+)
+_TWO_LETTERS = re.compile("[A-Z][A-Za-z]")  # Most times have none, which spares them the search for a zone's name.
+_NAMED_ZONE = re.compile(rf"(?<=[\dM]) ?({ZONE_NAME})(?=$| \d{{4}}$)")
+
+
+def zone_of(name: str) -> tzinfo:
+    return UTC if name == "UTC" else ZoneInfo(name)
 
 
 class TimeReader:
     def __init__(self, zone: str, layout: str | None, now: float) -> None:
-        self._zone: tzinfo = UTC if zone == "UTC" else ZoneInfo(zone)
+        self._zone = zone_of(zone)
         self._layout, self._now = layout, now
 
     def read_all(self, values: list[Any]) -> list[float] | None:
@@ -76,34 +87,50 @@ def _in_zone(moment: datetime, zone: tzinfo) -> float:
 
 @lru_cache(maxsize=256)  # Neighbouring lines often have the same time.
 def _from_text(text: str, zone: tzinfo, layout: str | None, now: float) -> float | None:
-    if layout:
-        with suppress(ValueError, re.error):
-            return _in_zone(datetime.strptime(text, layout), zone)  # noqa: DTZ007
+    text = text.replace("\xa0", " ").replace("\u202f", " ")  # Spreadsheets and newer locales write such spaces.
+    if layout and "%Z" not in layout and (at := _by_layout(text, layout, zone, now)) is not None:
+        return at
+    if _TWO_LETTERS.search(text) and (named := _NAMED_ZONE.search(text := _NAME_BESIDE_OFFSET.sub("", text))):
+        text = text[: named.start()] + text[named.end() :]
+        zone = zone_named(named[1], datetime.fromtimestamp(now, UTC).year, zone)
+    # strptime accepts few zone names for %Z, and then ignores them.
+    if layout and (at := _by_layout(text, re.sub(" ?%Z", "", layout), zone, now)) is not None:
+        return at
     if epoch := _EPOCH.fullmatch(text):
         return _from_epoch(float(text) if epoch[1] else int(text))
     if _DAY_OR_MONTH_FIRST.match(text):
-        raise ValueError("could be day first or month first; set `time_format`, such as '%d/%m/%Y %H:%M:%S'")
+        raise ValueError(
+            "could be day first or month first, or year first; set `time_format`, such as '%d/%m/%Y %H:%M:%S'"
+        )
     try:
         if syslog := _SYSLOG.fullmatch(text):
-            return _without_year(syslog, zone, now)
+            date = f"{MONTHS.index(syslog[1].lower()) + 1:02}-{int(syslog[2]):02}T{syslog[3]}"
+            return _without_year(lambda year: datetime.fromisoformat(f"{year}-{date}"), zone, now)
         return _in_zone(_moment(text), zone)
     except (ValueError, OverflowError):
         return None
 
 
+def _by_layout(text: str, layout: str, zone: tzinfo, now: float) -> float | None:
+    with suppress(ValueError, re.error):
+        if "%d" in layout and not re.search("%[YyG]", layout):
+            return _without_year(lambda year: datetime.strptime(f"{year} {text}", f"%Y {layout}"), zone, now)  # noqa: DTZ007
+        return _in_zone(datetime.strptime(text, layout), zone)  # noqa: DTZ007
+    return None
+
+
 def _moment(text: str) -> datetime:
     if apache := _APACHE.fullmatch(text):
         day, month, year, clock, offset = apache.groups("")
-        return datetime.fromisoformat(f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{day}T{clock}{offset}")
+        return datetime.fromisoformat(f"{year}-{MONTHS.index(month.lower()) + 1:02}-{day}T{clock}{offset}")
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     if dotted := _DOTTED.match(text):
         text = f"{dotted[3]}-{dotted[2]}-{dotted[1]}{text[dotted.end() :]}"
-    elif not (_YEAR_FIRST.match(text) or any(month in text.lower() for month in _MONTHS)):
+    elif not (_YEAR_FIRST.match(text) or any(month in text.lower() for month in MONTHS)):
         raise ValueError(text)
     from dateutil.parser import parse
 
-    text = _ZONE_NAME.sub("", text)
     # dateutil fills in what is missing, so a complete date is one that comes out the same under two defaults.
     moment, again = (parse(text, default=day, tzinfos=_offset) for day in _DEFAULTS)
     if moment != again:
@@ -120,12 +147,11 @@ def _offset(name: str | None, seconds: int | None) -> int | None:
     return seconds
 
 
-def _without_year(syslog: re.Match[str], zone: tzinfo, now: float) -> float | None:
-    """Gives a syslog time, which has no year, the latest year that does not put it more than a day ahead."""
+def _without_year(in_year: Callable[[int], datetime], zone: tzinfo, now: float) -> float | None:
+    """Gives a time that has no year the latest year that does not put it more than a day ahead."""
     tomorrow = datetime.fromtimestamp(now, UTC) + timedelta(days=1)
-    date = f"{_MONTHS.index(syslog[1].lower()) + 1:02}-{int(syslog[2]):02}T{syslog[3]}"
     for year in (tomorrow.year, tomorrow.year - 1):
         with suppress(ValueError):
-            if (at := _in_zone(datetime.fromisoformat(f"{year}-{date}"), zone)) <= tomorrow.timestamp():
+            if (at := _in_zone(in_year(year), zone)) <= tomorrow.timestamp():
                 return at
     return None

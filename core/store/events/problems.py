@@ -1,25 +1,15 @@
 """Whatever keeps stored events from being judged, such as times that could not be read. People are told each once."""
 
-from dataclasses import dataclass
-
 from sqlalchemy import Connection
 
 from ....catalog.durations import DAY, HOUR
+from ...model.problem import StoredProblem
 from ..database import Database
 from ..sql import run
 from .states import storable
 
 STANDS_FOR = 2 * DAY
 """A problem that has not been reported again for this long is over. If it comes back, people are told again."""
-
-
-@dataclass(frozen=True)
-class StoredProblem:
-    key: str
-    """Names the problem and what has it, such as `unread-times/web`. Reports with the same key are one problem."""
-    text: str
-    fix: str
-    source: str | None = None
 
 
 class Problems:

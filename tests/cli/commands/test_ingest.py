@@ -62,3 +62,17 @@ def test_json_output_cannot_drive_a_terminal(cli, tmp_path):
     cli("ingest", "events", "a")
     done = cli("stats", "--by", "service", "--at", "2026-03-02T12:01:00Z", "--json")
     assert done.out.isascii() and done.rows[0]["value"] == service + "!"
+
+
+def test_init_ingest_and_replay_say_that_times_were_not_read(cli, tmp_path):
+    (tmp_path / "job.log").write_text("started\nstopped\n")
+    assert "each event's arrival" in cli("init", "--from", "job.log", "--catalog", "job.yaml").out
+    for command in (("ingest", "job", "job.log"), ("replay", "--events", "job=job.log")):
+        assert "times of 2 events of source job were not read" in cli(*command, "--catalog", "job.yaml").err
+
+
+def test_a_compose_log_is_watched_by_container(cli, tmp_path):
+    (tmp_path / "up.log").write_text(
+        "".join(f"{name}-1  | 2026-03-02 12:00:00 a, b\n" for name in ("db", "db", "cart"))
+    )
+    assert "entity        container" in cli("init", "--from", "up.log", "--catalog", "up.yaml").out

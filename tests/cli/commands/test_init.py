@@ -104,9 +104,9 @@ def test_a_date_that_could_be_either_is_not_guessed(cli, tmp_path):
 
 
 def test_odd_names_stay_names(proposed):
-    config = proposed("2026.json", ndjson([{"source": "a", "#yes\n- no": "b", "größe": 1, "on": "c", "{x}": "d"}] * 4))[
-        "config"
-    ]
+    config = proposed(
+        "2026.json", ndjson([{"ts": NOON, "source": "a", "#yes\n- no": "b", "größe": 1, "on": "c", "{x}": "d"}] * 4)
+    )["config"]
     assert {label.get("field", label["name"]) for label in config["labels"]} == {"source", "#yes\n- no", "größe", "on"}
 
 

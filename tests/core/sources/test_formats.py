@@ -42,7 +42,7 @@ objects = st.dictionaries(st.text(max_size=4), values, min_size=1, max_size=4)
 
 def entries(format, data, **config):
     data = data.encode() if isinstance(data, str) else data
-    return list(read_entries(Webhook(format=format, **config), format, read_lines(io.BytesIO(data)), {}))
+    return list(read_entries(Webhook(format=format, **config), format, read_lines(io.BytesIO(data)), {}, NOON))
 
 
 def records(format, data, **config):

@@ -12,7 +12,7 @@ import yaml
 
 from prefect_triage.core.text.format import iso
 from support.prefect_server import wait_for
-from support.sources import program, serving
+from support.sources import program, scripted_server, serving
 
 # bcrypt of "hunter2", at the lowest cost
 USERS = {"basic_auth_users": {"triage": "$2b$04$eGCCdT/JmFork/CshzVO4uRQCozItgrFUHqB/F20Gv6SmbgrS4qjq"}}
@@ -66,6 +66,19 @@ def test_no_step_is_missed_or_doubled_between_readings(source, prometheus):
     assert times == [event.numbers["value"] for event in it.events]
     assert {later - earlier for earlier, later in pairwise(times)} == {10}
     assert len(times) == 3.5 * 360
+
+
+def test_a_remote_store_that_fails_is_a_problem_and_doubles_nothing(source, need, free_port, tmp_path):
+    with scripted_server(dict) as refuses_posts:
+        remote = {"remote_read": [{"url": refuses_posts, "read_recent": True}]}
+        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(remote))
+        address, now = f"127.0.0.1:{free_port()}", time.time()
+        server = [need("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        with program([*server, f"--web.listen-address={address}"], tmp_path / "log", f"http://{address}/-/ready"):
+            it = source("prometheus", url=f"http://{address}", backfill="10m", queries=[{"promql": "up or vector(1)"}])
+            assert [it.pull(now - 600), it.pull(now)] == [None, None]
+    assert len(it.events) == 20
+    assert "only a part of the data: remote_read" in it.problems[0].text
 
 
 def test_the_example_reads_the_node_exporter(source, prometheus):

@@ -1,5 +1,6 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 from hypothesis import given
@@ -30,6 +31,7 @@ reader = TimeReader("UTC", None, NOON)
         "Mon Mar 02 2026 13:00:00 GMT+0100",
         "March 2, 2026 12:00 PM",
         "Mar  2 12:00:00",
+        "2026-03-02\xa012:00:00\u202fPM",
         *(kind(int(NOON) * scale) for scale in (1, 10**3, 10**6, 10**9) for kind in (int, str)),
         NOON,
         "1772452800.000",
@@ -46,7 +48,10 @@ def test_spellings_of_one_moment(value):
         ("12:00:00", "not a time"),
         ("March 2026", "not a time"),
         ("2026-02-30T00:00:00Z", "not a time"),
-        ("2026-03-02 06:00:00 CST", "not a time"),
+        ("2026-03-02 06:00:00 CST", "set the source's `timezone`"),
+        ("2026-03-02 06:00:00 XYZT", "not a time"),
+        ("2026-03-02 06:00:00 Europe/Atlantis", "unknown zone"),
+        ("02.03.26 12:00:00", "year first"),
         ("02/03/2026 12:00", "day first or month first"),
         ("0001-01-01T00:00:00Z", "not a time"),
         (46083.5, "after 1980"),
@@ -65,6 +70,38 @@ def test_what_is_refused(value, why):
 def test_the_zone_applies_only_without_an_offset():
     berlin = TimeReader("Europe/Berlin", None, NOON)
     assert berlin.read("2026-03-02 13:00:00") == berlin.read("2026-03-02T12:00:00Z") == berlin.read(NOON) == NOON
+
+
+@pytest.mark.parametrize(
+    ("zone", "layout", "value"),
+    [
+        ("UTC", None, "2026-03-02 05:00:00 PDT"),
+        ("Asia/Tokyo", None, "Mon Mar  2 13:00:00 CET 2026"),
+        ("UTC", None, "2026-03-02 13:00:00 Europe/Berlin"),
+        ("America/Chicago", None, "2026-03-02 06:00:00 CST"),
+        ("Asia/Shanghai", None, "2026-03-02 20:00:00 CST"),
+        ("Asia/Kolkata", None, "2026-03-02 17:30:00 IST"),
+        ("Asia/Riyadh", None, "2026-03-02 15:00:00 AST"),
+        ("Asia/Manila", None, "2026-03-02 20:00:00 PST"),
+        ("UTC", "%d/%m/%Y %H:%M %Z", "02/03/2026 07:00 EST"),
+        ("Europe/Berlin", "%d/%m/%Y %H:%M %Z", "02/03/2026 12:00 UTC"),
+        ("UTC", "%m-%d %H:%M", "03-02 12:00"),
+    ],
+)
+def test_a_zones_name_counts(zone, layout, value):
+    assert TimeReader(zone, layout, NOON).read(value) == NOON
+
+
+def test_every_zone_reads_back_the_name_that_it_writes():
+    for zone in map(ZoneInfo, sorted(available_timezones() - {"localtime", "Factory"})):
+        for at in (NOON - 45 * 86400, NOON - 230 * 86400):
+            written = f"{datetime.fromtimestamp(at, zone):%Y-%m-%d %H:%M:%S %Z}"
+            assert TimeReader(zone.key, None, NOON).read(written) == at, (zone, written)
+
+
+def test_a_timezone_that_never_goes_by_an_ambiguous_name_does_not_settle_it():
+    with pytest.raises(ValueError, match="several zones"):
+        TimeReader("Europe/Berlin", None, NOON).read("2026-03-02 12:00:00 IST")
 
 
 def test_a_layout_settles_day_and_month():
