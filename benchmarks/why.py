@@ -3,7 +3,7 @@
     python benchmarks/why.py [--deployments 500] [--runs 50000] [--failing 50] [--repeats 3]
 
 It starts a real server on loopback, and writes the history straight into its SQLite database. Each deployment runs
-hourly. Each run has a parameter, a task run and three logs, and about one in a hundred has failed and passed again.
+hourly. Each run has parameters, a task run and three logs, and about one in a hundred has failed and passed again.
 """
 
 import argparse
@@ -67,7 +67,7 @@ class History:
                 "flow_id": flow,
                 "deployment_id": deployment,
                 "deployment_version": "2.0.0" if is_broken else "1.4.2",
-                "parameters": json.dumps({"hour": stamp(last - age * HOUR)}),
+                "parameters": json.dumps({"hour": stamp(last - age * HOUR), "region": "eu"}),
             }
             run = self.add_run(number, last - age * HOUR, usual_s * self.chance.uniform(0.7, 1.4), fails, columns)
         return run

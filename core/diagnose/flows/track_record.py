@@ -89,6 +89,15 @@ def same_error(one: FlowRun, other: FlowRun) -> bool:
     return one.has_failed and len(set(templates_of([one.state.message, other.state.message]))) == 1
 
 
+def lasting_parameters(run: FlowRun) -> dict[str, object]:
+    """Leaves out dates and ids, which no later run will be given again."""
+    return {name: value for name, value in run.parameters.items() if not _is_date_or_id(value)}
+
+
+def _is_date_or_id(value: object) -> bool:
+    return isinstance(value, str) and _DATE_OR_ID.search(value) is not None
+
+
 def failing_value(run: FlowRun, runs: Sequence[FlowRun]) -> FailingValue | None:
     """The one parameter that tells the failures from the runs that completed among or after them."""
     candidates: list[tuple[tuple[int, bool], FailingValue]] = []
@@ -102,7 +111,7 @@ def failing_value(run: FlowRun, runs: Sequence[FlowRun]) -> FailingValue | None:
         passed = [each for each in others if each.has_completed and same_code(each, run)]
         is_quoted = len(str(value)) > 1 and str(value) in run.state.message and not isinstance(value, bool)
         # A flag, a number or a date that failed once and was then replaced is a mistake that has been put right.
-        is_category = isinstance(value, str) and not _DATE_OR_ID.search(value)
+        is_category = isinstance(value, str) and not _is_date_or_id(value)
         came_back = any(each.ended_at < failures[0].ended_at for each in passed)
         is_only_one = not any(same_error(each, run) for each in others)
         if passed and is_only_one and (came_back or is_category):

@@ -12,7 +12,7 @@ from ..failure import Failure, examine_failure, read_failed_run
 from ..failure_findings import findings_of
 from ..green.failed_tasks import new_failed_tasks, with_failed_tasks
 from ..survey import RECENT_RUNS, Pipeline, Survey, side_by_side
-from ..track_record import track_record
+from ..track_record import lasting_parameters, track_record
 
 _OTHER_VALUES_WITHIN_S = DAY + 2 * HOUR
 """A daily run that fails for one parameter value is found, however many runs with other values have followed it."""
@@ -48,9 +48,9 @@ def _suspects(survey: Survey) -> list[list[FlowRun]]:
         for pipeline, runs in survey.recent.items()
         if (failed := [run for run in runs[:RECENT_RUNS] if run.has_failed])
     }
-    if any(run.parameters for runs in survey.recent.values() for run in runs):
+    if any(lasting_parameters(run) for runs in survey.recent.values() for run in runs):
         for pipeline, runs in survey.runs_of_each(FAILURES, 1, _OTHER_VALUES_WITHIN_S).items():
-            if runs[0].parameters != survey.recent.get(pipeline, runs)[0].parameters:
+            if lasting_parameters(runs[0]) != lasting_parameters(survey.recent.get(pipeline, runs)[0]):
                 suspects[pipeline] = [*suspects.get(pipeline, ()), *runs]
     # A subflow with no deployment of its own is judged with its parent, which may well expect it to fail.
     return [
