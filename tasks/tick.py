@@ -11,6 +11,7 @@ from prefect.runtime import flow_run
 
 from ..catalog.compile import TICK_EVENT, trigger_resource
 from ..catalog.triggers import Trigger
+from ..core.rules.examination import examine, is_due, is_examined
 from ..core.rules.finder import SignalFinder
 from ..core.rules.project import Project
 from ..core.rules.runs.lineage import post_findings
@@ -38,6 +39,9 @@ def run_tick(project: Project, trigger: Trigger, at: float | None) -> Judged:
     unreachable = {
         name: error for name in pulled if name in watched and (error := pull_source(quoted(project), name, now))
     }
+    for source in (each for each in project.catalog.sources if each.name in pulled and each.name in watched):
+        if is_examined(source) and source.name not in unreachable and (not scheduled or is_due(project, source, now)):
+            examine_source(quoted(project), source.name, now)
     post_findings(project, now)
     tick = Tick(trigger, until, now, not scheduled, at is not None, unreachable, flow_run.id)
     judged = judge_windows(quoted(project), quoted(tick))
@@ -52,6 +56,12 @@ def run_tick(project: Project, trigger: Trigger, at: float | None) -> Judged:
 def pull_source(project: Project, source: str, now: float) -> str | None:
     """Returns why the source could not be read, or None if it could."""
     return pull(project.catalog.source(source), project.catalog, project.events, project.resolve, now)
+
+
+@task(task_run_name="examine {source}", **TASK_OPTIONS)
+def examine_source(project: Project, source: str, now: float) -> None:
+    if reason := examine(project, project.catalog.source(source), now):
+        run_logger().warning("Could not examine %s: %s", source, reason)
 
 
 @task(task_run_name="judge windows", **TASK_OPTIONS)

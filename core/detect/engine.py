@@ -18,6 +18,7 @@ from ..store.query.selection import narrowed_to, selection_of
 from ..text.failure_words import Vocabulary
 from .detector import Symptom
 from .detectors import DETECTORS, detector_of, symptom_of
+from .detectors.diagnosed import takes_diagnoses, unexplained
 from .detectors.new_error import NewError, with_new_error
 from .layout import Roles
 from .source_series import Histories, SourceSeries
@@ -38,7 +39,8 @@ class Engine:
         self._traits = {name: traits_of(catalog, name) for name in selection.sources if name not in self._paused}
         selection = replace(selection, sources=tuple(self._traits))
         roles = Roles(Vocabulary(params.failure_values, params.ok_values))
-        self._window = Window(0, 0, events, selection, trigger.condition, params, roles, _CLEAR_VIEW)
+        examined = tuple(name for name, traits in self._traits.items() if takes_diagnoses(trigger, traits))
+        self._window = Window(0, 0, events, selection, trigger.condition, params, roles, _CLEAR_VIEW, examined)
         self._histories = Histories(events, selection, roles)
 
     def signals(
@@ -62,7 +64,8 @@ class Engine:
         for signal in (signal for detector in DETECTORS for signal in detector.detect_in_window(window)):
             if signal.alarming or (signal.entity, signal.source) not in failing:
                 found.setdefault((signal.entity, signal.kind, signal.subject), signal)
-        return sorted(found.values(), key=lambda s: (-s.severity, s.entity, s.kind, s.subject))
+        kept = unexplained(((signal, symptom_of(signal)) for signal in found.values()), window)
+        return sorted(kept, key=lambda s: (-s.severity, s.entity, s.kind, s.subject))
 
     def recovered(
         self, signals: Iterable[Signal], start: float, end: float, visibility: Visibility = _CLEAR_VIEW

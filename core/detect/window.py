@@ -53,3 +53,5 @@ class Window:
     params: Params
     roles: Roles
     visibility: Visibility
+    examined: tuple[str, ...] = ()
+    """The sources whose stored diagnoses count for this trigger."""

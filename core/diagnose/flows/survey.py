@@ -1,6 +1,6 @@
 """One look at a Prefect server. It remembers what it has read, so that checks can share it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,6 +55,14 @@ def side_by_side(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> li
 
 def _newest_first(runs: Iterable[FlowRun]) -> list[FlowRun]:
     return sorted(runs, key=lambda run: -run.ended_at)
+
+
+def grouped(items: Iterable[ItemT], key: Callable[[ItemT], Hashable]) -> list[list[ItemT]]:
+    """Keeps the order, both of the groups and within each."""
+    groups: dict[Hashable, list[ItemT]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
 class Survey:

@@ -1,19 +1,31 @@
 """A team's own Prefect flow runs."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
 
 from ....catalog.durations import DAY, HOUR, MINUTE
 from ....catalog.fields import Duration, OneOrMany, Text
-from ....catalog.references import Reference, Secret
+from ....catalog.references import Reference, Resolver, Secret
 from ....catalog.sources import Label
 from ..connector import Page, Pull, PulledConnector, Record, Traits
 from ..parse.times import from_iso
+from .prefect_rest.expectations import Expectations, parse_deadline
 from .prefect_runs import Judge, has_failed, is_ours
+
+if TYPE_CHECKING:
+    from .prefect_rest.reader import PrefectReader
 
 _SLICE_S = 6 * HOUR
 _OVERLAP_S = 2 * MINUTE
 """Each reading goes back this far, because a run's end reaches the server a little after the time it carries."""
+
+
+def _readable(deadline: str) -> str:
+    parse_deadline(deadline)
+    return deadline
 
 
 class Prefect(PulledConnector):
@@ -43,19 +55,37 @@ class Prefect(PulledConnector):
     """A run that starts this long after its time was late. So is any run that is found in the state Late."""
     stuck_after: Duration = HOUR
     """A run is stuck after this long, until its deployment has five completed runs to compare it with."""
+    deadlines: dict[str, Annotated[Text, AfterValidator(_readable)]] = {}
+    """The time of day by which a deployment must be done, as in `orders/nightly: "06:00 Europe/Berlin"`."""
+
+    @property
+    def expectations(self) -> Expectations:
+        deadlines = {name: parse_deadline(text) for name, text in self.deadlines.items()}
+        return Expectations(tuple(self.tags), self.late_after, self.stuck_after, deadlines)
+
+    def connect(self, resolve: Resolver) -> AbstractContextManager["PrefectReader"]:
+        from .prefect_rest.profile import current_connection
+        from .prefect_rest.reader import open_reader
+
+        connection = current_connection()
+        if self.url:  # This project's own credentials and headers must not go to another server.
+            url, key, auth = (field and resolve(field) for field in (self.url, self.api_key, self.auth_string))
+            theirs = {"api_url": url, "api_key": key, "api_auth_string": auth, "ui_url": None}
+            connection = connection.model_copy(update={**theirs, "client_custom_headers": {}})
+        return open_reader(connection)
 
     def unpack(self, payload: Record, memory: Record) -> Iterator[Record]:
         """Reads a saved reply of `/flow_runs/filter`, which names flows and deployments only by id."""
         if payload["state"] and payload.get("end_time") and not is_ours(payload):
-            yield from Judge({}, self.late_after, self.stuck_after).ended(payload)
+            yield from Judge({}, {}, self.late_after, self.stuck_after).ended(payload)
 
     def pull(self, pull: Pull) -> Iterator[Page]:
-        from .prefect_api import connect
+        from .prefect_api import Api
 
         cursor: Record = pull.cursor or {"at": pull.now - self.backfill, "recent": {}, "durations": {}}
-        judge = Judge(cursor["durations"], self.late_after, self.stuck_after)
-        connection = [field and pull.resolve(field) for field in (self.url, self.api_key, self.auth_string)]
-        with connect(self.tags, *connection) as api:
+        judge = Judge(cursor["durations"], cursor.get("slow", {}), self.late_after, self.stuck_after)
+        with self.connect(pull.resolve) as reader:
+            api = Api(reader, self.tags)
             while cursor["at"] < pull.now:
                 # `recent` holds the ids of final states, not of runs, because a run that is retried ends again.
                 end, recent = min(cursor["at"] + _SLICE_S, pull.now), cursor["recent"]
@@ -65,7 +95,7 @@ class Prefect(PulledConnector):
                 records = [record for run in runs for record in judge.ended(run)]
                 recent |= {run["state"]["id"]: from_iso(run["end_time"]) for run in runs}
                 recent = {mark: at for mark, at in recent.items() if at >= end - _OVERLAP_S - 1}
-                cursor = {"at": end, "recent": recent, "durations": judge.durations}
+                cursor = {"at": end, "recent": recent, "durations": judge.durations, "slow": judge.slow}
                 if records or end == pull.now:
                     yield Page(records, cursor)
             unfinished = api.unfinished(pull.now)

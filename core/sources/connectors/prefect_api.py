@@ -1,19 +1,13 @@
-"""The reads that the `prefect` connector makes. Importing this imports Prefect."""
+"""The reads that the `prefect` connector makes. Runs stay whole, since a catalog's labels may name any field."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
 
-import httpx
-from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.settings import get_current_settings, temporary_settings
-
-from ....catalog.errors import SourceError
 from ...text.format import iso
 from ..connector import Record
 from ..parse.times import from_iso
+from .prefect_rest.reader import PrefectReader
 from .prefect_runs import is_ours
 
 _IDS_AT_ONCE = 50
@@ -25,41 +19,16 @@ _RECORDING_S = 5
 _ERROR = 40
 
 
-@contextmanager
-def connect(
-    tags: Sequence[str], url: str | None = None, api_key: str | None = None, auth_string: str | None = None
-) -> Generator["Api"]:
-    if not (address := url or get_current_settings().api.url):
-        raise SourceError("no Prefect server is named: set PREFECT_API_URL, or the source's `url`")
-    quick: dict[Any, Any] = {"client.max_retries": 1, "client.server_version_check_enabled": False}
-    if url:  # This project's own headers must not go to another server.
-        quick["client.custom_headers"] = {}
-    try:
-        with (
-            temporary_settings(quick),
-            SyncPrefectClient(url, api_key=api_key, auth_string=auth_string, httpx_settings={"follow_redirects": False})
-            if url
-            else get_client(sync_client=True) as client,
-        ):
-            yield Api(client, tags)
-    except httpx.HTTPStatusError as error:
-        hint = "check its credentials" if error.response.status_code in (401, 403) else "an API's address ends in /api"
-        raise SourceError(f"the Prefect server at {address} answers {error.response.status_code}; {hint}") from None
-    except httpx.HTTPError as error:
-        raise SourceError(f"cannot reach the Prefect server at {address}: {error or type(error).__name__}") from None
-
-
 class Api:
     """Reads flow runs and their details. No request names a page size, since a server may allow less than 200."""
 
-    def __init__(self, client: SyncPrefectClient, tags: Sequence[str]) -> None:
-        self._client = client
+    def __init__(self, reader: PrefectReader, tags: Sequence[str]) -> None:
+        self._reader = reader
         self._scope = {"tags": {"all_": list(tags)}} if tags else {}
         self._names: dict[str, str] = {}
 
     def _page(self, kind: str, **body: object) -> list[Record]:
-        path: Any = f"/{kind}/filter"
-        return self._client.request("POST", path, json=body).json()
+        return self._reader.post(f"/{kind}/filter", **body)
 
     def _all(self, kind: str, **body: object) -> Iterator[Record]:
         offset = 0

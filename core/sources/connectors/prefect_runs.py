@@ -30,10 +30,15 @@ def has_failed(run: Record) -> bool:
 
 
 class Judge:
-    """Decides whether a run failed or was late, stuck or slow. `durations` holds each deployment's recent run times."""
+    """Decides whether a run failed or was late, stuck or slow.
 
-    def __init__(self, durations: dict[str, list[float]], late_after: int, stuck_after: int) -> None:
-        self.durations, self._late_after, self._stuck_after = durations, late_after, stuck_after
+    `durations` holds each deployment's usual run times, and `slow` those of the slow runs that it has had since.
+    """
+
+    def __init__(
+        self, durations: dict[str, list[float]], slow: dict[str, list[float]], late_after: int, stuck_after: int
+    ) -> None:
+        self.durations, self.slow, self._late_after, self._stuck_after = durations, slow, late_after, stuck_after
 
     def ended(self, run: Record) -> Iterator[Record]:
         state, at = run["state"], from_iso(run["end_time"])
@@ -53,7 +58,7 @@ class Judge:
     def unfinished(self, run: Record, now: float) -> Iterator[Record]:
         state = run["state"]
         if state["name"] == "Late":
-            yield _record(run, "Late", min(from_iso(state["timestamp"]), now), "is late: no worker has started it")
+            yield _record(run, "Late", min(from_iso(state["timestamp"]), now), "is late: it has not started")
         else:
             yield from self._if_late(run, now)
         usual = self.durations.get(_deployment(run), [])
@@ -71,15 +76,18 @@ class Judge:
             yield _record(run, "Late", due + self._late_after, told)
 
     def _if_slow(self, run: Record, seconds: float, at: float) -> Iterator[Record]:
-        usual = self.durations.pop(deployment := _deployment(run), [])
-        self.durations[deployment] = [*usual, seconds][-_HISTORY:]
-        if len(self.durations) > _MOST_DEPLOYMENTS:
-            del self.durations[next(iter(self.durations))]
-        if len(usual) < _ENOUGH_HISTORY:
-            return
-        # The run is compared with the second longest, so that one slow run does not excuse the next.
-        if seconds > max(_SLOW_RATIO * median(usual), sorted(usual)[-2] * 1.5 + _SLOW_BY_S):
+        """Slow runs stay out of the usual times, until there have been as many in a row as the history holds."""
+        deployment = _deployment(run)
+        usual, slow = self.durations.pop(deployment, []), [*self.slow.pop(deployment, []), seconds]
+        is_known = len(usual) >= _ENOUGH_HISTORY
+        if is_known and seconds > max(_SLOW_RATIO * median(usual), sorted(usual)[-2] * 1.5 + _SLOW_BY_S):
             yield _record(run, "Slow", at, f"was slow: {span(seconds)}, where runs usually take {span(median(usual))}")
+            self.durations[deployment], self.slow[deployment] = (usual, slow) if len(slow) < _HISTORY else (slow, [])
+        else:
+            self.durations[deployment] = [*usual, seconds][-_HISTORY:]
+        if len(self.durations) > _MOST_DEPLOYMENTS:
+            del self.durations[oldest := next(iter(self.durations))]
+            self.slow.pop(oldest, None)
 
 
 def _deployment(run: Record) -> str:

@@ -25,6 +25,8 @@ class SourceState:
     last_arrival: float | None = None
     accepted: int = 0
     rejected: int = 0
+    examined_at: float | None = None
+    """When a tick last asked its system what is wrong."""
 
 
 class SourceStates:

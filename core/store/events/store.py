@@ -31,6 +31,7 @@ from ..rollups.definitions import wanted_by
 from ..sql import EVENTS_LOCK
 from . import blind_spots, retention, upkeep, writer
 from .columns import LABEL, MICROS, SERIAL, TIME, Table, to_micros
+from .diagnoses import Diagnoses
 from .frame import Frame
 from .maskers import Maskers
 from .problems import Problems, StoredProblem
@@ -54,6 +55,7 @@ class EventStore:
         self._folding: set[StoredProblem] = set()
         self.states = SourceStates(db)
         self.problems = Problems(db)
+        self.diagnoses = Diagnoses(db)
 
     def append(
         self,

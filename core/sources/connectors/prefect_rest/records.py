@@ -159,6 +159,7 @@ class WorkPool(ApiRecord):
     type: str = ""
     is_paused: bool = False
     concurrency_limit: int | None = None
+    default_queue_id: str | None = None
 
 
 class WorkQueue(ApiRecord):

@@ -49,6 +49,13 @@ def upgrade() -> None:
     op.add_column("store", sa.Column("catalog_file", sa.Text()))
     op.add_column("store", sa.Column("filler", sa.LargeBinary()))
     _add_masking()
+    op.add_column("sources", sa.Column("examined_at", sa.Double()))
+    op.create_table(
+        "source_diagnosis",
+        sa.Column("source", sa.String(), primary_key=True),
+        sa.Column("place", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("body", sa.Text(), nullable=False),
+    )
 
     _record_what_was_told()
     op.drop_column("run", "started_at")

@@ -1,0 +1,115 @@
+"""Trouble that a tick found by examining a source's own system, as `why` does. Each stored diagnosis is a signal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ....catalog.durations import MINUTE
+from ....catalog.sources import WHOLE_SOURCE
+from ....catalog.triggers import Filter, Schedule, Trigger
+from ...model.diagnosis import Severity
+from ...model.signal import Kind, Signal
+from ...sources.connector import Traits
+from ...store.events.diagnoses import StoredDiagnosis
+from ...store.query.selection import narrowed_to, passing
+from ...text.escaping import one_line
+from ..detector import Detector, Symptom
+from ..shares import SEVERAL
+from ..source_series import SourceSeries
+from ..window import Window
+
+
+@dataclass(frozen=True)
+class Tuning:
+    critical: float = 8.0
+    warning: float = 4.0
+    fresh_for: float = 10 * MINUTE  # an examination speaks for the windows that end this close to it
+
+
+TUNING = Tuning()
+_DEPLOYMENT, _FLOW = "deployment", "flow"
+
+
+class Diagnosed(Detector):
+    kind = Kind("diagnosed")
+
+    def detect_in_window(self, window: Window) -> Iterator[Signal]:
+        for stored in _troubles(window):
+            # A tick examines the system just after its window has ended.
+            was_found = stored.found_at < window.end + (window.end - window.start)
+            if was_found and stored.stands_at(window.end) and _passes(stored, window.selection.filters):
+                yield _signal(stored, window)
+
+    def is_over(self, signal: Signal, source: SourceSeries) -> bool:
+        stored = _troubles(source.window)
+        return not any(each.identity == (signal.entity, signal.subject) and each.ended_at is None for each in stored)
+
+    def headline(self, signal: Signal) -> str:
+        return "is in trouble"
+
+
+def takes_diagnoses(trigger: Trigger, traits: Traits) -> bool:
+    """A diagnosis is about deployments, so a trigger that picks or groups runs in another way goes by events alone."""
+    by_deployment = trigger.key_field in (None, _DEPLOYMENT)
+    is_examined = traits.carries_scheduled_runs and isinstance(trigger.condition, Schedule)
+    return is_examined and by_deployment and all(rule.field in (_DEPLOYMENT, _FLOW) for rule in trigger.filters)
+
+
+def unexplained(signals: Iterable[tuple[Signal, Symptom]], window: Window) -> Iterator[Signal]:
+    """Leaves out the failures and the missing events that an examination has accounted for, or has found harmless.
+
+    The events still tell of what no examination saw: failures that came and went, or the time when the server was down.
+    """
+    stored = _troubles(window)
+    for signal, symptom in signals:
+        is_judged = symptom in (Symptom.FAILURES, Symptom.ABSENCE) and signal.source in window.examined
+        if is_judged and any(_explains(each, signal) for each in stored):
+            continue
+        if not (is_judged and symptom is Symptom.FAILURES and _is_harmless(signal, window)):
+            yield signal
+
+
+def _troubles(window: Window) -> list[StoredDiagnosis]:
+    """What is only worth knowing, such as a short queue, wakes no agent."""
+    stored = window.events.diagnoses.of(window.examined)
+    return [each for each in stored if each.diagnosis.severity is not Severity.INFO]
+
+
+def _explains(stored: StoredDiagnosis, signal: Signal) -> bool:
+    is_about_it = signal.entity.label == WHOLE_SOURCE or stored.covers(signal.entity)
+    return stored.source == signal.source and is_about_it and stored.stands_at(signal.since)
+
+
+def _is_harmless(signal: Signal, window: Window) -> bool:
+    """Whether a fresh examination found nothing, and only a few runs failed. The rest were late, long or slow."""
+    examined_at = window.events.states.get(signal.source).examined_at or 0
+    if abs(examined_at - window.end) > TUNING.fresh_for:
+        return False
+    own = narrowed_to(replace(window.selection, sources=(signal.source,)), signal.entity)
+    states = window.events.counts(own, "state", signal.since, window.end)
+    return states.get("Failed", 0) + states.get("Crashed", 0) < SEVERAL
+
+
+def _passes(stored: StoredDiagnosis, filters: Sequence[Filter]) -> bool:
+    """Whether the trigger's filters keep the entity where it starts, or one of the deployments that it affects."""
+    finding, prefix = stored.finding, f"{_DEPLOYMENT}="
+    names = [each.removeprefix(prefix) for each in stored.diagnosis.affected if each.startswith(prefix)]
+    labelled = [{_DEPLOYMENT: name, _FLOW: name.partition("/")[0], finding.label: finding.key} for name in names]
+    return any(
+        all(passing(rule, [labels.get(rule.field)])[0] for rule in filters)
+        for labels in labelled or [{finding.label: finding.key}]
+    )
+
+
+def _signal(stored: StoredDiagnosis, window: Window) -> Signal:
+    finding, is_critical = stored.finding, stored.diagnosis.severity is Severity.CRITICAL
+    return Signal(
+        finding.entity,
+        stored.source,
+        stored.cause.kind,
+        Diagnosed.kind,
+        f"{one_line(finding.headline, 300)}. Next step: {one_line(finding.next_step, 300)}",
+        TUNING.critical if is_critical else TUNING.warning,
+        min(stored.found_at, window.start),
+        grave=is_critical,
+        changed_at=stored.changed_at,
+    )

@@ -1,0 +1,25 @@
+"""The diagnosis that a tick made by examining a Prefect server. It is passed on word for word, so `why` agrees."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..detect.detectors.diagnosed import Diagnosed
+from ..evidence.scope import Scope
+from ..model.entity import Entity
+from ..model.finding import Finding
+from ..model.signal import Signal
+from ..sources.registry import traits_of
+
+
+def examined_finding(scope: Scope, entity: Entity, signals: Sequence[Signal], since: float) -> Finding | None:
+    """None if no examination found trouble with the entity after `since`. The stored events must then tell why."""
+    sources = {signal.source for signal in signals} or scope.sources
+    stored = scope.events.diagnoses.of([name for name in sources if traits_of(scope.catalog, name).carries_scheduled_runs])
+    signalled = {(signal.entity, signal.subject) for signal in signals if signal.kind == Diagnosed.kind}
+    found = [each for each in stored if each.identity in signalled]
+    found = found or [each for each in stored if each.covers(entity) and each.stands_at(since)]
+    if not found:
+        return None
+    worst, *others = (each.finding for each in found)
+    also = [f"Also: {other.headline}. Next step: {other.next_step}" for other in others]
+    return replace(worst, label=entity.label, key=entity.key, summary="\n".join([worst.summary, *also]))

@@ -1,0 +1,56 @@
+"""Has a tick ask a Prefect server what `why` would ask it, and keeps the answer for the detectors and the agents."""
+
+from ...catalog.durations import MINUTE
+from ...catalog.errors import StoreError, TriageError
+from ...catalog.sources import Source
+from ..model.entity import Entity
+from ..sources.connectors.prefect import Prefect
+from ..sources.parse.records import describe_error
+from ..store.events.problems import StoredProblem
+from ..store.query.selection import Selection
+from ..text.masking import mask
+from .project import Project
+
+EXAMINE_EVERY = 5 * MINUTE
+"""Some trouble makes no event, such as a missed run or a dead process. It is looked for this often."""
+_SETTLING = 2 * MINUTE
+"""An event is a reason to look for this long, since a run's logs and its later states arrive after it."""
+_BLIND_AFTER = 3 * EXAMINE_EVERY
+
+
+def is_examined(source: Source) -> bool:
+    return isinstance(source.config, Prefect)
+
+
+def is_due(project: Project, source: Source, now: float) -> bool:
+    """Ticks in between make no request, unless a run has gone wrong or one of a deployment in trouble has ended."""
+    events = project.events
+    if now - (last := events.states.get(source.name).examined_at or 0) >= EXAMINE_EVERY - MINUTE / 2:
+        return True
+    own, since = Selection((source.name,)), last - _SETTLING
+    if events.counts(own, "state", since, now).keys() - {"Completed"}:
+        return True
+    standing = [stored for stored in events.diagnoses.of([source.name]) if stored.ended_at is None]
+    active = events.counts(own, "deployment", since, now) if standing else {}
+    return any(stored.covers(Entity("deployment", name)) for stored in standing for name in active)
+
+
+def examine(project: Project, source: Source, now: float) -> str | None:
+    """Returns why the server could not be examined, or None. Until it can be, the stored events are judged alone."""
+    from ..diagnose.flows.diagnosis import diagnose_flows
+
+    assert isinstance(source.config, Prefect)
+    try:
+        with source.config.connect(project.resolve) as reader:
+            findings = diagnose_flows(reader, now, expected=source.config.expectations)
+    except StoreError:
+        raise
+    except Exception as error:  # Whatever the server's replies cause, the tick goes on.
+        reason = mask(str(error) if isinstance(error, TriageError) else describe_error(error))
+        if now - (project.events.states.get(source.name).examined_at or 0) > _BLIND_AFTER:
+            text = f"{source.name} cannot be examined, so missed, dead and blocked runs are not found: {reason}"
+            fix = "Run `prefect-triage why` with the same settings, which shows the same error."
+            project.events.problems.report(StoredProblem(f"unexamined/{source.name}", text, fix, source.name), now)
+        return reason
+    project.events.diagnoses.record(source.name, findings, now)
+    return None

@@ -1,0 +1,96 @@
+"""What a source's own system showed to be wrong when a tick last examined it, such as a paused work pool."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
+from ....catalog.durations import DAY
+from ...model.diagnosis import CauseFacts, Diagnosis
+from ...model.entity import Entity
+from ...model.finding import Finding
+from ..database import Database
+from ..sql import EVENTS_LOCK, insert, run
+from .states import source_row, update_source
+
+KEPT_FOR = 2 * DAY
+"""A diagnosis is kept this long after it has ended, for the runs that are still to report on it."""
+
+
+@dataclass(frozen=True)
+class StoredDiagnosis:
+    source: str
+    finding: Finding
+    found_at: float
+    changed_at: float = 0.0
+    """When the error last moved to another place in the code."""
+    ended_at: float | None = None
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.finding.diagnosis or Diagnosis()
+
+    @property
+    def cause(self) -> CauseFacts:
+        return self.diagnosis.cause or CauseFacts()
+
+    @property
+    def identity(self) -> tuple[Entity, str]:
+        """Two examinations found the same trouble if it starts at the same entity and has the same kind of cause."""
+        return self.finding.entity, self.cause.kind
+
+    def stands_at(self, at: float) -> bool:
+        return self.ended_at is None or self.ended_at > at
+
+    def covers(self, entity: Entity) -> bool:
+        return entity == self.finding.entity or str(entity) in self.diagnosis.affected
+
+
+class Diagnoses:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def of(self, sources: Collection[str]) -> list[StoredDiagnosis]:
+        """Those that stand come first, worst first, and then those that have ended."""
+        if not sources:
+            return []
+        with self._db.read() as connection:
+            return _read(connection, sources)
+
+    def record(self, source: str, findings: Sequence[Finding], now: float) -> None:
+        """Takes all that is wrong at `now`, worst first. Whatever stood before and is not among it has ended."""
+        with self._db.write(EVENTS_LOCK) as connection:
+            if (source_row(connection, source).examined_at or 0) > now:
+                return  # another tick has looked since
+            before = {stored.identity: stored for stored in _read(connection, [source])}
+            after: dict[tuple[Entity, str], StoredDiagnosis] = {}
+            for new in (StoredDiagnosis(source, finding, now) for finding in findings):
+                old = before.get(new.identity)
+                after.setdefault(new.identity, _continued(old, new) if old and old.ended_at is None else new)
+            for identity, old in before.items():
+                if (ended_at := old.ended_at or now) > now - KEPT_FOR:
+                    after.setdefault(identity, replace(old, ended_at=ended_at))
+            rows = [
+                {"source": source, "place": place, "body": _adapter().dump_json(stored).decode()}
+                for place, stored in enumerate(after.values())
+            ]
+            run(connection, "DELETE FROM source_diagnosis WHERE source = :source", source=source)
+            insert(connection, "source_diagnosis", rows)
+            update_source(connection, source, examined_at=now)
+
+
+def _continued(old: StoredDiagnosis, new: StoredDiagnosis) -> StoredDiagnosis:
+    changed_at = old.changed_at if new.cause.where == old.cause.where else new.found_at
+    return replace(new, found_at=old.found_at, changed_at=changed_at)
+
+
+def _read(connection: Connection, sources: Collection[str]) -> list[StoredDiagnosis]:
+    sql = "SELECT body FROM source_diagnosis WHERE source IN :ids ORDER BY place"
+    return [_adapter().validate_json(body) for body in run(connection, sql, ids=list(sources)).scalars()]
+
+
+@cache
+def _adapter() -> TypeAdapter[StoredDiagnosis]:
+    return TypeAdapter(StoredDiagnosis)
