@@ -28,6 +28,8 @@ sources:
         - { name: host, primary: true }
         - { name: mountpoint }
         - { name: used_pct, type: number }
+  - name: flow_runs
+    connector: prefect
 
 triggers:
   - name: watch-deploys
@@ -42,6 +44,10 @@ triggers:
     description: Disks that are heading for full.
     sources: [disks]
     condition: { every: 30m, summary_by: [host, mountpoint] }
+  - name: watch-flows
+    description: The shop's own Prefect flows.
+    sources: [flow_runs]
+    condition: { every: 10m, summary_by: [deployment, state] }
 
 agents:
   - name: triage-deploys
@@ -56,5 +62,9 @@ agents:
     trigger: watch-disks
     preset: triage
     handoffs: [{ verdict: investigate, agent: rca, cooldown: 2h }]
+  - name: triage-flows
+    trigger: watch-flows
+    preset: triage
+    handoffs: [{ verdict: investigate, agent: rca }]
   - name: rca
     preset: rca

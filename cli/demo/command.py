@@ -4,6 +4,7 @@ import math
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 CHAIN_SECONDS = 300
 FEED_SECONDS = 5
+FLOWS_TRIGGER = "watch-flows"
 
 
 def demo(
@@ -41,7 +43,7 @@ def demo(
     exit: Annotated[bool, Parameter(help="Stop when the chains have ended.")] = False,
     json: Annotated[bool, Parameter(help="Print the runs, one JSON object per line, and nothing else.")] = False,
 ) -> None:
-    """Watch a generated shop with a failing deploy, a crash loop and a filling disk. It needs no key."""
+    """Watch a generated shop with a failing deploy, a crash loop, a filling disk and broken flows. It needs no key."""
     tell = warn if json else say
     with _own_folder() as folder:
         # These import Prefect, which must see only the demo's settings.
@@ -111,6 +113,17 @@ def _shop_open(project: Project, origin: float) -> Generator[None]:
         feeder.join()
 
 
+@contextmanager
+def _flows_running() -> Generator[None]:
+    """Runs the shop's flows beside the block, and waits for them. The copy makes them a team's own code, not ours."""
+    script, log = Path("pipelines.py"), Path("pipelines.log")
+    script.write_bytes(files(__package__).joinpath(script.name).read_bytes())
+    with log.open("w") as output, subprocess.Popen([sys.executable, script], stdout=output, stderr=output) as flows:
+        yield
+    if flows.returncode:
+        raise TriageError(f"the shop's flows could not be run: {log.read_text()[-1000:]}")
+
+
 def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
     """Starts a tick of every trigger, waits until its runs and their handoffs have ended, and returns the runs."""
     from prefect.client.orchestration import get_client
@@ -119,8 +132,11 @@ def _run_chains(project: Project, stack: "Stack", origin: float) -> list[Row]:
     from ..commands.tick import start_tick
 
     triggers = project.catalog.triggers
-    for trigger in triggers:
-        start_tick(project, trigger.name, origin)
+    with _flows_running():
+        for trigger in triggers:
+            if trigger.name != FLOWS_TRIGGER:
+                start_tick(project, trigger.name, origin)
+    start_tick(project, FLOWS_TRIGGER, None)
     under_way = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING"]}}})
     deadline = time.monotonic() + CHAIN_SECONDS
     with get_client(sync_client=True) as client:

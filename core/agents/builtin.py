@@ -11,6 +11,7 @@ from ..detect.detectors import symptom_of
 from ..detect.engine import Engine
 from ..diagnose.diagnosis import as_recovered, describe, diagnose
 from ..diagnose.evidence import Evidence
+from ..diagnose.examined import examined_finding
 from ..evidence.scope import Scope
 from ..model.entity import Entity
 from ..model.finding import Finding
@@ -32,10 +33,13 @@ def analyse(assignment: Assignment, scope: Scope) -> Conclusion:
     findings: list[Finding] = []
     recovered: list[Finding] = []
     for entity, signals in _alarms_by_entity(assignment).items():
+        examined = examined_finding(scope, entity, signals, assignment.start)
         if assignment.agent.preset == "triage" and assignment.kind == "schedule":
-            findings.append(replace(describe(entity, signals, assignment.at), verdict=trouble))
+            findings.append(replace(examined or describe(entity, signals, assignment.at), verdict=trouble))
             continue
-        finding = diagnose(Evidence(scope, entity, signals, assignment.start, assignment.now), assignment.handed)
+        finding = examined or diagnose(
+            Evidence(scope, entity, signals, assignment.start, assignment.now), assignment.handed
+        )
         if not _is_over(assignment, scope, entity, signals):
             findings.append(replace(finding, verdict=trouble))
         elif trouble and not all_clear:

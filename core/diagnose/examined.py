@@ -14,7 +14,9 @@ from ..sources.registry import traits_of
 def examined_finding(scope: Scope, entity: Entity, signals: Sequence[Signal], since: float) -> Finding | None:
     """None if no examination found trouble with the entity after `since`. The stored events must then tell why."""
     sources = {signal.source for signal in signals} or scope.sources
-    stored = scope.events.diagnoses.of([name for name in sources if traits_of(scope.catalog, name).carries_scheduled_runs])
+    stored = scope.events.diagnoses.of(
+        [name for name in sources if traits_of(scope.catalog, name).carries_scheduled_runs]
+    )
     signalled = {(signal.entity, signal.subject) for signal in signals if signal.kind == Diagnosed.kind}
     found = [each for each in stored if each.identity in signalled]
     found = found or [each for each in stored if each.covers(entity) and each.stands_at(since)]

@@ -37,6 +37,13 @@ def markdown(text: str, width: int = 2000) -> str:
     return _ADDRESS.sub("<!---->", _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line(text, width)))
 
 
+def code_block(text: str, width: int = 6000) -> str:
+    """Gives a Markdown block that renders as exactly these lines. Of a longer text it keeps the end."""
+    lines = plain(text if len(text) <= width else f"…{text[-width:]}").strip("\n")
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", lines))])
+    return f"{fence}text\n{lines}\n{fence}"
+
+
 def chat(text: str, width: int = 200) -> str:
     """Gives one line that is safe in a message whose markup is unknown: Slack, Markdown, HTML or none.
 

@@ -9,13 +9,16 @@ from ...core.text.masking import mask
 from ..context import run_logger
 from .artifacts import publish_artifacts
 from .events import emit_outcomes
+from .links import Links
 from .notifications import send_messages
+from .run_notes import publish_run_notes
 
 
 def announce(project: Project, runs: Sequence[Run], now: float) -> None:
     """The last step of every flow run. It also sends what earlier ones could not, and it never raises."""
     eventful = any(run.rounds or run.status in UNCONCLUDED for run in runs)
     _attempt("update the artifacts", lambda: publish_artifacts(project, now, eventful=eventful))
+    _attempt("note the flow runs", lambda: publish_run_notes(Links.relative(project), now))
     _attempt("emit events", lambda: emit_outcomes(project, runs))
     _attempt("send notifications", lambda: send_messages(project, now))
 

@@ -8,17 +8,18 @@ from ...core.report.chart_data import chart_of
 from ...core.report.incident_view import IncidentView, Step
 from ...core.report.wording import effort, lifetime, rerun_command, state_of, window
 from ...core.rules.project import Project
+from ...core.rules.records import load_diagnosis
 from ...core.store.tables.runs import FindingRecord, Run
 from ...core.text.escaping import markdown
 from ...core.text.format import clock, counted
 from ...core.text.log_templates import gist
 from .chart import chart_image
+from .diagnosis_blocks import cause_blocks, paragraphs
 from .links import Links
 from .markup import DOT, link, page, small, table
 
 MOST_STEPS = 6
 MOST_SIGNALS = 6
-MOST_LINES = 40
 
 
 def card(view: IncidentView, links: Links) -> str:
@@ -33,6 +34,7 @@ def _head(view: IncidentView, links: Links) -> Iterator[str]:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
     facts = [f"**{lifetime(view.incident)}**", markdown(str(view.incident.entity), 120), view.incident.name]
     yield DOT.join([*facts, link("All incidents", links.overview())])
+    yield from cause_blocks(load_diagnosis(finding), links)
     yield next(filter(None, _charts(view, links.project)), "")
 
 
@@ -70,7 +72,7 @@ def _tick(step: Step) -> Iterator[str]:
 
 
 def _finding(finding: FindingRecord, view: IncidentView, step: Step, cited: set[str]) -> Iterator[str]:
-    yield _paragraphs(view.note(step, finding))
+    yield paragraphs(view.note(step, finding))
     # The root cause's evidence shows beside the root cause, even where triage cited it first.
     leading = set[str]() if finding is view.finding else {event["id"] for event in view.finding.evidence}
     if events := [event for event in finding.evidence if event["id"] not in cited | leading]:
@@ -89,11 +91,6 @@ def _ending(run: Run) -> Iterator[str]:
     if run.reason:
         yield markdown(run.reason)
     if run.partial_note:
-        yield f"**Partial note:** {_paragraphs(run.partial_note)}"
+        yield f"**Partial note:** {paragraphs(run.partial_note)}"
     if run.status in UNCONCLUDED:
         yield f"To run it again: `{rerun_command(run)}`"
-
-
-def _paragraphs(text: str) -> str:
-    lines = [markdown(line) for line in text.splitlines() if line.strip()]
-    return "\n\n".join(lines[:MOST_LINES] + ["…"] * (len(lines) > MOST_LINES))

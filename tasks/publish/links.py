@@ -1,8 +1,9 @@
 """Addresses in the Prefect UI."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from prefect.settings import get_current_settings
 
@@ -10,6 +11,8 @@ from ...blocks.catalog import block_name
 from ...core.rules.project import Project
 from ...core.store.tables.outbox import Drawn
 from ...core.store.tables.runs import Run, read_session
+
+_PAGE = re.compile(r"/(?:runs/(flow-run|task-run)|deployments/(deployment))/([0-9a-f-]{36})$")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,20 @@ class Links:
 
     def run(self, run: Run) -> str | None:
         return run.flow_run_id and f"{self.base}/runs/flow-run/{run.flow_run_id}"
+
+    def named(self, address: str) -> tuple[str, str]:
+        """A text and an address for a link of a diagnosis, which may lead to another server."""
+        page = _PAGE.search(address)
+        text = f"{(page[1] or page[2]).replace('-', ' ')} {page[3][-8:]}" if page else "link"
+        return text, self.base + page[0] if page and self._is_own(address) else quote(address, safe="/:?=&#%")
+
+    def own_flow_runs(self, addresses: Iterable[str]) -> list[str]:
+        """The ids of the linked flow runs that are on this project's server."""
+        pages = (_PAGE.search(address) for address in addresses if self._is_own(address))
+        return [page[3] for page in pages if page and page[1] == "flow-run"]
+
+    def _is_own(self, address: str) -> bool:
+        return address.startswith(f"{self.absolute(self.project).base}/")
 
     def drawn(self, key: str) -> Drawn | None:
         with read_session(self.project.db) as session:

@@ -114,13 +114,13 @@ class PrefectServer:
         return wait_for(reached, f"flow run {flow_run_id} to be one of {states}", timeout)
 
     @contextmanager
-    def worker(self, pool, kind="process", env=None):
+    def worker(self, pool, kind="process", env=None, options=()):
         """A worker that polls each second, in this process's environment plus `env`, where None unsets."""
         log = self.home / f"worker-{time.time_ns()}.log"
         settings = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
         arguments = ["prefect", "worker", "start", "--pool", pool, "--type", kind, "--install-policy", "never"]
         merged = {**os.environ, **OFFLINE, **settings, **(env or {})}
-        process = _start(arguments, {name: value for name, value in merged.items() if value is not None}, log)
+        process = _start([*arguments, *options], {name: v for name, v in merged.items() if v is not None}, log)
         process.log = log
         try:
             yield process

@@ -48,7 +48,7 @@ def _missed(survey: Survey, deployment: Deployment, deadline: time) -> Finding |
     zone = deadline.tzinfo or _zone_of(deployment)
     today = datetime.combine(datetime.fromtimestamp(survey.now, zone).date(), deadline, zone)
     due = (today if today.timestamp() <= survey.now else today - timedelta(days=1)).timestamp()
-    # The run that counts is the last one that a schedule called for. A day with none, such as a Sunday, has no deadline.
+    # The run that counts is the last one that a schedule called for. A day with none has no deadline.
     since = max((last_slot(each, due - 1) or 0 for each in deployment.schedules), default=due - DAY)
     if since < due - DAY or deployment.created > (since if deployment.schedules else due):
         return None

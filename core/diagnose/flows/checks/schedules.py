@@ -82,11 +82,15 @@ class _Seen:
         for ids in grouped(since, lambda id: int(max(now - since[id], MINUTE) // MINUTE).bit_length()):
             while ids:
                 due = {"after_": iso(min(since[id] for id in ids) - _EXACT_S), "before_": iso(now)}
-                page = self._survey.reader.flow_runs({"deployment_id": any_of(ids), "expected_start_time": due, **which}, PAGE)
+                page = self._survey.reader.flow_runs(
+                    {"deployment_id": any_of(ids), "expected_start_time": due, **which}, PAGE
+                )
                 self.runs += page
-                self.latest |= {run.deployment_id for run in page if _due(run) >= since[run.deployment_id or ""] - _EXACT_S}
+                self.latest |= {
+                    run.deployment_id for run in page if _due(run) >= since[run.deployment_id or ""] - _EXACT_S
+                }
                 found = {run.deployment_id for run in page}
-                ids = [id for id in ids if id not in found] if len(page) == PAGE else []
+                ids = [id for id in ids if id not in found and len(page) == PAGE]
 
 
 def _due(run: FlowRun) -> float:
@@ -131,8 +135,10 @@ def _missed(survey: Survey, deployment: Deployment) -> _Missed | None:
         due = last + max(later - earlier for earlier, later in pairwise(times)) if len(times) > 1 else None
         next_step = f"Give {name} its schedule again. A deploy without `schedules` removes it."
         return _Missed(deployment, due, "its schedule was removed", next_step) if due and is_recent(due) else None
-    # A deploy makes the schedules anew. If a run fell on a slot, the schedule is the same, and called for runs all along.
-    kept_to_it = any(slots(each, _due(run) - _EXACT_S, _due(run) + _EXACT_S, 1) for each in deployment.schedules for run in runs)
+    # A deploy makes the schedules anew. If a run fell on a slot, the schedule was the same before that.
+    kept_to_it = any(
+        slots(each, _due(run) - _EXACT_S, _due(run) + _EXACT_S, 1) for each in deployment.schedules for run in runs
+    )
     created = min(schedule.created for schedule in deployment.schedules)
     due = first_slot(last if kept_to_it else max(last, created + _SCHEDULER_LOOP * bool(active))) if runs else None
     if not active:
@@ -140,15 +146,24 @@ def _missed(survey: Survey, deployment: Deployment) -> _Missed | None:
             return None
         resume = f"prefect deployment schedule resume {shlex.quote(name)} {deployment.schedules[0].id}"
         reason = "the deployment is paused" if deployment.paused else "its schedule is paused"
-        next_step = f"If the pause is not meant, switch {name} on again in its page of the UI." if deployment.paused else f"If the pause is not meant: {resume}"
+        next_step = (
+            f"If the pause is not meant, switch {name} on again in its page of the UI."
+            if deployment.paused
+            else f"If the pause is not meant: {resume}"
+        )
         return _Missed(deployment, due, reason, next_step)
     unexplained = first_slot(max(last, changed + _SCHEDULER_LOOP))
     start_one = f"Start the missed run if it is still needed: prefect deployment run {shlex.quote(name)}"
     if unexplained and not survey.reader.flow_runs(which | {"expected_start_time": {"after_": iso(survey.now)}}, 1):
-        next_step = "Check that the Prefect server runs its scheduler: it must not be started with --no-services, unless `prefect server services start` runs too."
+        next_step = "Check the Prefect server's scheduler. Under --no-services, it needs `prefect server services start`."
         return _Missed(deployment, unexplained, "the scheduler makes no runs", next_step, blames_scheduler=True)
     if due and is_recent(due) and not unexplained:
-        return _Missed(deployment, due, f"it was changed at {clock(changed)}, and a deploy or a pause deletes runs that have not started", start_one)
+        return _Missed(
+            deployment,
+            due,
+            f"it was changed at {clock(changed)}, and a deploy or a pause deletes runs that have not started",
+            start_one,
+        )
     reason = "its run was deleted, or the scheduler was down"
     return _Missed(deployment, unexplained, reason, start_one) if unexplained else None
 
@@ -156,7 +171,11 @@ def _missed(survey: Survey, deployment: Deployment) -> _Missed | None:
 def _of_missed(survey: Survey, missed: Sequence[_Missed]) -> Finding:
     first = min(missed, key=lambda each: each.first_due)
     entities = [survey.entity(each.deployment) for each in missed]
-    entity, name = (entities[0], entities[0].key) if len(missed) == 1 else (Entity("server", survey.reader.host), counted(len(missed), "deployment"))
+    entity, name = (
+        (entities[0], entities[0].key)
+        if len(missed) == 1
+        else (Entity("server", survey.reader.host), counted(len(missed), "deployment"))
+    )
     diagnosis = Diagnosis(
         Severity.CRITICAL if first.blames_scheduler else Severity.WARNING,
         tuple(map(str, entities)),
@@ -182,16 +201,23 @@ def _doubled(survey: Survey, runs: Sequence[FlowRun], newest: dict[str | None, f
         if orphans:
             reason = "a deploy raced the scheduler, and left the runs of a schedule that is gone"
             waiting = [run.name for run in orphans if run.state.type is StateType.SCHEDULED][:_MOST_LINKS]
-            next_step = f"Delete the orphaned scheduled runs of {entity.key}" + (f" ({', '.join(waiting)})." if waiting else ", if any are left.")
+            next_step = f"Delete the orphaned scheduled runs of {entity.key}" + (
+                f" ({', '.join(waiting)})." if waiting else ", if any are left."
+            )
         else:
             reason = "two of its schedules call for the same time and parameters"
-            next_step = f"Remove one of the schedules: prefect deployment schedule ls {shlex.quote(entity.key)} lists them."
+            next_step = (
+                f"Remove one of the schedules: prefect deployment schedule ls {shlex.quote(entity.key)} lists them."
+            )
         if any(run.start_time for run in twins):
             next_step += f" Check what the runs of {clock(_due(twins[0]))} wrote for doubled data."
         diagnosis = Diagnosis(
-            Severity.WARNING, (str(entity),), CauseFacts(CauseKind.SCHEDULE, reason, retry=Retry.NO), tuple(map(survey.link, twins[:_MOST_LINKS]))
+            Severity.WARNING,
+            (str(entity),),
+            CauseFacts(CauseKind.SCHEDULE, reason, retry=Retry.NO),
+            tuple(map(survey.link, twins[:_MOST_LINKS])),
         )
         headline = f"{entity.key} has {len(twins)} duplicate runs for {clock(_due(twins[0]))}: {reason}"
-        summary = f"{' and '.join(run.name for run in twins[:_MOST_LINKS])} were scheduled for the same time, so the work is done twice."
+        summary = f"{' and '.join(run.name for run in twins[:_MOST_LINKS])} do the same work."
         summary += f" So it is for {counted(len(own) - 1, 'later time')}." if len(own) > 1 else ""
         yield Finding(*entity, summary, None, headline, next_step, diagnosis=diagnosis)

@@ -46,7 +46,9 @@ def unfinished_runs(survey: Survey) -> Iterator[Finding]:
         if blocking := [each for each in blocking if each.stall.severity is not Severity.INFO]:
             blocking[0].blockages.append(blockage)
         elif blockage.severity is not Severity.INFO or not _is_routine(activity, blockage):
-            yield _of_blockage(activity, blockage, [each for run in blockage.waiting for each in parents.get(run.id, ())])
+            yield _of_blockage(
+                activity, blockage, [each for run in blockage.waiting for each in parents.get(run.id, ())]
+            )
     own = {run.id for run in (*activity.under_way, *activity.due)}
     relevant = [
         each
@@ -126,7 +128,7 @@ def _of_blockage(activity: Activity, blockage: Blockage, parents: list[FlowRun])
         blockage.severity,
         _affected(survey, [*blockage.waiting, *parents]),
         cause,
-        tuple(map(survey.link, [*blockage.holders[:2], *blockage.waiting][:_MOST_LINKS])),
+        tuple(map(survey.link, [*blockage.waiting[:_MOST_LINKS], *blockage.holders[:1]])),
     )
     headline = f"{_waiting(activity, blockage)}: {cause.quote if blockage.holders else blockage.what}"
     return Finding(*blockage.entity, blockage.summary, None, headline, blockage.next_step, diagnosis=diagnosis)
@@ -147,7 +149,8 @@ def _of_stalls(activity: Activity, entity: Entity, group: list[_Stalled]) -> Fin
     if parents:
         summary += f" Waiting for it as a subflow: {', '.join(map(activity.named, parents[:_MOST_LINKS]))}."
     if others := runs[1:]:
-        summary += f" The same goes for {counted(len(others), 'more run')}: {', '.join(map(activity.named, others[:_MOST_LINKS]))}."
+        named = ", ".join(map(activity.named, others[:_MOST_LINKS]))
+        summary += f" The same goes for {counted(len(others), 'more run')}: {named}."
     diagnosis = Diagnosis(
         Severity.CRITICAL if blockages else stall.severity,
         _affected(survey, [*runs, *(run for each in blockages for run in each.waiting), *parents]),

@@ -24,14 +24,18 @@ def pod_cannot_start(failed: FailedRun) -> RunCause | None:
         image = f"the image {name}" if name else f"the image of {failed.name}"
         next_step = f"Check that {image} exists under that name and tag, and that the pod has a pull secret for it."
         origin = Entity("image", str(name)) if name else None
-        return RunCause(CauseKind.INFRASTRUCTURE, f"its pod cannot pull {image}", next_step, Retry.NO, quote, origin=origin)
+        return RunCause(
+            CauseKind.INFRASTRUCTURE, f"its pod cannot pull {image}", next_step, Retry.NO, quote, origin=origin
+        )
     pool = Entity("work_pool", run.work_pool_name) if run.work_pool_name else None
     if any(phrase in line for phrase in _NO_NODE):
         lacking = f" ({nodes[1]})" if (nodes := _NODES.search(quote)) else ""
         next_step = f"Lower the CPU and memory that {failed.name} requests, or add nodes to the cluster."
         if lacking and "insufficient" not in lacking.lower():
             next_step = f"Make the node selector, affinity and tolerations of {failed.name} fit a node of the cluster."
-        return RunCause(CauseKind.INFRASTRUCTURE, f"no node can take its pod{lacking}", next_step, quote=quote, origin=pool)
+        return RunCause(
+            CauseKind.INFRASTRUCTURE, f"no node can take its pod{lacking}", next_step, quote=quote, origin=pool
+        )
     job = f"the job {run.infrastructure_pid}" if run.infrastructure_pid else f"the job of {failed.name}"
     next_step = f"Read the logs of the pod of {job} with `kubectl logs --previous`, and fix its command or image."
     return RunCause(CauseKind.INFRASTRUCTURE, "its container crashes as it starts", next_step, Retry.NO, quote)

@@ -80,7 +80,10 @@ class Activity:
         since = self.now - _RECENT_BEATS_S
         for first in range(0, len(runs), _RUNS_AT_ONCE):
             group = {_resource(run): run for run in runs[first : first + _RUNS_AT_ONCE]}
-            events, beats = self.reader.events([_HEARTBEAT], list(group), since, self.now), defaultdict[str, list[float]](list)
+            events, beats = (
+                self.reader.events([_HEARTBEAT], list(group), since, self.now),
+                defaultdict[str, list[float]](list),
+            )
             for event in events:
                 beats[event.resource["prefect.resource.id"]].append(event.occurred)
             for resource, run in group.items():

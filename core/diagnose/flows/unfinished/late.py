@@ -1,9 +1,7 @@
 """Why runs that are due have not started. The rules are asked in order, and each explains some of a pool's runs."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 from .....catalog.durations import MINUTE
 from ....model.diagnosis import CauseFacts, CauseKind, Severity
@@ -42,7 +40,9 @@ def late_runs(activity: Activity) -> Iterator[Blockage]:
 def _paused_pool(activity: Activity, pool: WorkPool, waiting: list[FlowRun]) -> Iterator[Blockage]:
     if pool.is_paused:
         next_step = f"Resume the pool: prefect work-pool resume {shlex.quote(pool.name)}"
-        yield _stopped(activity, _entity(pool), waiting, CauseKind.SCHEDULE, f"work pool {pool.name} is paused", next_step)
+        yield _stopped(
+            activity, _entity(pool), waiting, CauseKind.SCHEDULE, f"work pool {pool.name} is paused", next_step
+        )
 
 
 def _paused_queues(activity: Activity, pool: WorkPool, waiting: list[FlowRun]) -> Iterator[Blockage]:
@@ -58,7 +58,11 @@ def _no_worker(activity: Activity, pool: WorkPool, waiting: list[FlowRun]) -> It
         return
     last = max(activity.workers(pool.name), key=lambda worker: worker.last_heartbeat_time, default=None)
     what = f"work pool {pool.name} has no worker online"
-    summary = f"Its last worker, {last.name}, was last heard at {clock(last.last_heartbeat_time)}." if last else "It has never had one."
+    summary = (
+        f"Its last worker, {last.name}, was last heard at {clock(last.last_heartbeat_time)}."
+        if last
+        else "It has never had one."
+    )
     next_step = f"Start a worker: prefect worker start {_in(pool)}"
     for full in (*_full_pool(activity, pool, waiting), *_full_queues(activity, pool, waiting)):
         summary += f" A worker alone will not be enough, since {full.cause.quote}."
@@ -77,7 +81,9 @@ def _full_queues(activity: Activity, pool: WorkPool, waiting: list[FlowRun]) -> 
         limit = queue.concurrency_limit
         if limit is not None and len(holders := _holders(activity, pool, limit, queue)) >= limit:
             what = f"the concurrency limit of {limit} on work queue {queue.name} of pool {pool.name} is full"
-            how = f"raise it: prefect work-queue set-concurrency-limit {shlex.quote(queue.name)} {limit + 1} {_in(pool)}"
+            how = (
+                f"raise it: prefect work-queue set-concurrency-limit {shlex.quote(queue.name)} {limit + 1} {_in(pool)}"
+            )
             yield full_limit(activity, _entity(pool, queue), what, runs, longest_wait(activity, runs), holders, how)
 
 
@@ -86,8 +92,14 @@ def _unpolled_queues(activity: Activity, pool: WorkPool, waiting: list[FlowRun])
     for queue, runs in () if pool.type.endswith(_NEEDS_NO_WORKER) else _by_queue(activity, waiting):
         if activity.now - (queue.last_polled or 0) > _UNPOLLED_AFTER:
             what = f"no worker polls work queue {queue.name} of pool {pool.name}"
-            summary = f"It was last polled at {clock(queue.last_polled)}." if queue.last_polled else "It has never been polled."
-            next_step = f"Start a worker for it: prefect worker start {_in(pool)} --work-queue {shlex.quote(queue.name)}"
+            summary = (
+                f"It was last polled at {clock(queue.last_polled)}."
+                if queue.last_polled
+                else "It has never been polled."
+            )
+            next_step = (
+                f"Start a worker for it: prefect worker start {_in(pool)} --work-queue {shlex.quote(queue.name)}"
+            )
             is_default = queue.id == pool.default_queue_id  # this may turn out to be the pool's last worker going
             entity = _entity(pool) if is_default else _entity(pool, queue)
             yield _stopped(activity, entity, runs, CauseKind.WORKER, what, next_step, summary)
@@ -108,7 +120,9 @@ def _busy_workers(activity: Activity, pool: WorkPool, waiting: list[FlowRun]) ->
     if holders:
         names = ", ".join(sorted({str(run.worker) for run in holders})[:_BACKLOG])
         what = f"the workers of pool {pool.name} take no more, so their own --limit seems to be full"
-        yield full_limit(activity, _entity(pool), what, waiting, waited, holders, f"raise the --limit of worker {names}")
+        yield full_limit(
+            activity, _entity(pool), what, waiting, waited, holders, f"raise the --limit of worker {names}"
+        )
     elif waited > activity.survey.expected.late_after or activity.survey.target.run:
         summary = f"Work pool {pool.name} is polled, nothing is paused, and no limit is full."
         next_step = f"Read the log of the worker {', '.join(sorted(online)[:_BACKLOG])} of pool {pool.name}."
@@ -131,13 +145,20 @@ def _served(activity: Activity, waiting: list[FlowRun]) -> Blockage:
 
 
 def _stopped(
-    activity: Activity, entity: Entity, waiting: list[FlowRun], kind: CauseKind, what: str, next_step: str, summary: str = ""
+    activity: Activity,
+    entity: Entity,
+    waiting: list[FlowRun],
+    kind: CauseKind,
+    what: str,
+    next_step: str,
+    summary: str = "",
 ) -> Blockage:
     """Nothing will start until a person acts."""
     waited = longest_wait(activity, waiting)
     summary = f"{summary} The oldest was due at {clock(activity.now - waited)}, {span(waited)} ago.".strip()
     if len(waiting) >= _BACKLOG:
-        next_step = f"Cancel any of the {counted(len(waiting), 'late run')} that you no longer need, since they will all start at once. {next_step}"
+        backlog = f"The {counted(len(waiting), 'late run')} will all start at once, so first cancel any that can go."
+        next_step = f"{backlog} {next_step}"
     severity = Severity.CRITICAL if waited > activity.survey.expected.late_after else Severity.WARNING
     return Blockage(entity, waiting, CauseFacts(kind, what), severity, what, summary, next_step)
 

@@ -9,7 +9,7 @@ from ....model.diagnosis import CauseFacts, CauseKind, Severity
 from ....model.entity import Entity
 from ....sources.connectors.prefect_rest.reader import any_of, in_state
 from ....sources.connectors.prefect_rest.records import ConcurrencyLimit, Event, FlowRun, StateType
-from ....text.format import counted, iso, span
+from ....text.format import iso, span
 from .activity import UNDER_WAY, Activity
 from .stalls import task_name
 from .trouble import Blockage
@@ -26,7 +26,13 @@ _LIMIT_EVENTS_S = 7 * DAY
 
 
 def full_limit(
-    activity: Activity, entity: Entity, what: str, waiting: list[FlowRun], waited: float, holders: Sequence[FlowRun], how: str
+    activity: Activity,
+    entity: Entity,
+    what: str,
+    waiting: list[FlowRun],
+    waited: float,
+    holders: Sequence[FlowRun],
+    how: str,
 ) -> Blockage:
     """Describes a limit whose holders seem alive. `what` says that it is full, and `how` how to raise it."""
     holders = sorted(holders, key=lambda run: run.state.timestamp)
@@ -36,7 +42,9 @@ def full_limit(
     summary, next_step = f"The longest wait so far is {span(waited)}.", f"To let them start, {how}."
     if holders:
         oldest = holders[0]
-        summary += f" {activity.named(oldest)} has been {oldest.state.name} for {span(activity.now - oldest.state.timestamp)}."
+        summary += (
+            f" {activity.named(oldest)} has been {oldest.state.name} for {span(activity.now - oldest.state.timestamp)}."
+        )
         next_step = f"Let {activity.named(oldest)} finish, or cancel it. If runs often wait like this, {how}."
     is_long = waited > _patience(activity, holders)
     cause, severity = CauseFacts(CauseKind.CONCURRENCY, said), Severity.WARNING if is_long else Severity.INFO
@@ -94,7 +102,10 @@ def cancelled_by_limits(activity: Activity) -> Iterator[Blockage]:
                 yield replace(found, waiting=runs, severity=severity, summary=summary)
         elif run:
             name = survey.entity(run).key
-            cause, what = CauseFacts(CauseKind.CONCURRENCY, run.state.message), f"the concurrency limit of {name} was full"
+            cause, what = (
+                CauseFacts(CauseKind.CONCURRENCY, run.state.message),
+                f"the concurrency limit of {name} was full",
+            )
             next_step = f"Run {name} again if the work is still needed, or change its collision strategy to ENQUEUE."
             yield Blockage(survey.entity(run), runs, cause, Severity.INFO, what, "It has room again.", next_step)
 
@@ -113,8 +124,12 @@ def waiting_inside(activity: Activity) -> Iterator[Blockage]:
 def _tag_limit(activity: Activity, limit: ConcurrencyLimit, running: list[FlowRun]) -> Blockage | None:
     tag, by_id = limit.name.removeprefix("tag:"), {run.id: run for run in running}
     tagged = {"tags": {"all_": [tag]}}
-    pending = activity.reader.task_runs(tagged | in_state(StateType.PENDING) | {"flow_run_id": any_of(by_id)}, _MOST_TASKS)
-    pending = [task for task in pending if task.state.name == "Pending" and activity.now - task.state.timestamp > WAITS_AFTER_S]
+    pending = activity.reader.task_runs(
+        tagged | in_state(StateType.PENDING) | {"flow_run_id": any_of(by_id)}, _MOST_TASKS
+    )
+    pending = [
+        task for task in pending if task.state.name == "Pending" and activity.now - task.state.timestamp > WAITS_AFTER_S
+    ]
     if not pending:
         return None
     holding = activity.reader.task_runs(tagged | in_state(StateType.RUNNING), MOST_HOLDERS, "EXPECTED_START_TIME_DESC")

@@ -157,7 +157,7 @@ def _cancelling(activity: Activity, run: FlowRun, age: float) -> Stall | None:
 
 
 def _cancelled(activity: Activity, run: FlowRun, _age: float) -> Stall | None:
-    """The server gives up on a cancellation after five minutes, and calls the run Cancelled whether or not it stopped."""
+    """After five minutes in Cancelling, the server calls a run Cancelled whether or not it has stopped."""
     if CANCEL_TIMED_OUT not in run.state.message:
         return None
     last_sign = max([*activity.heartbeats(run)[:1], activity.last_progress(run.id)])

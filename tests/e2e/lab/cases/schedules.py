@@ -3,9 +3,8 @@
 import time
 from datetime import UTC, datetime
 
-from support.prefect_server import wait_for
-
 from prefect_triage.core.text.format import iso
+from support.prefect_server import wait_for
 
 HOUR, DAY = 3600, 86400
 FLOW = """

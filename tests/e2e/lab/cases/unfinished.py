@@ -2,10 +2,9 @@
 
 import time
 
-from support.prefect_server import kill_tree, wait_for
-from support.lab import PATIENCE_S
-
 from prefect_triage.core.text.format import iso
+from support.lab import PATIENCE_S
+from support.prefect_server import kill_tree, wait_for
 
 WAITS = """
     import pathlib, time
@@ -54,7 +53,7 @@ def case_10_an_image_cannot_be_pulled(lab):
         deployed,
         40,
         "Image pull failed for container 'prefect-job': Kubernetes cannot pull the container image. Reason: "
-        'ImagePullBackOff. Back-off pulling image "acme/etl:2.1" Resolution: Verify the image name and tag are correct.',
+        'ImagePullBackOff. Back-off pulling image "acme/etl:2.1" Resolution: Verify the image name and tag.',
     )
     wanted = {"kind": "infrastructure", "retry": "no", "headline": "acme/etl:2.1", "next_step": ["acme/etl:2.1", "tag"]}
     lab.expect(deployed, **wanted)
@@ -80,16 +79,26 @@ def case_16_a_zombie_that_holds_its_pools_only_slot(lab):
     deployed, waiter = lab.deploy(WAITS, pool=pool), lab.deploy(WAITS, "behind-the-zombie", pool)
     with lab.server.worker(pool) as worker:
         zombie = in_its_task(lab, lab.start(deployed))
-        beats = {"event": {"name": ["prefect.flow-run.heartbeat"]}, "resource": {"id": [f"prefect.flow-run.{zombie['id']}"]}}
+        beats = {
+            "event": {"name": ["prefect.flow-run.heartbeat"]},
+            "resource": {"id": [f"prefect.flow-run.{zombie['id']}"]},
+        }
         wait_for(lambda: lab.server.post("/events/filter", filter=beats)["events"], "a heartbeat")
         kill_tree(worker)
     lab.expect_quiet(deployed)
-    wanted = {"kind": "worker", "where": "task fetch_rates", "next_step": [zombie["id"], "Crashed"], "key": deployed.name}
+    wanted = {
+        "kind": "worker",
+        "where": "task fetch_rates",
+        "next_step": [zombie["id"], "Crashed"],
+        "key": deployed.name,
+    }
     lab.expect(deployed, later=600, headline=[zombie["name"], "zombie"], **wanted)
     with lab.server.worker(pool):
         wait_for(lambda: len(lab.server.post(f"/work_pools/{pool}/workers/filter")) == 2, "the new worker")
         late = overdue(lab, waiter, parameters=QUICK)
-        found = lab.expect(waiter, later=600, headline=["zombie", pool], affected=[deployed.name, waiter.name], **wanted)
+        found = lab.expect(
+            waiter, later=600, headline=["zombie", pool], affected=[deployed.name, waiter.name], **wanted
+        )
         assert "worker start" not in found.next_step
         lab.set_state(zombie["id"], "CRASHED")
         assert lab.wait(late)["state_type"] == "COMPLETED"
