@@ -11,6 +11,13 @@ from ..model.signal import Signal
 from ..sources.registry import traits_of
 
 
+def with_examined_facts(finding: Finding, scope: Scope, signals: Sequence[Signal], since: float) -> Finding:
+    """A model's finding keeps its own words, and gains the cause, the links and the traceback."""
+    own = [signal for signal in signals if signal.entity == finding.entity]
+    examined = examined_finding(scope, finding.entity, own, since)
+    return replace(finding, diagnosis=examined.diagnosis) if examined else finding
+
+
 def examined_finding(scope: Scope, entity: Entity, signals: Sequence[Signal], since: float) -> Finding | None:
     """None if no examination found trouble with the entity after `since`. The stored events must then tell why."""
     sources = {signal.source for signal in signals} or scope.sources

@@ -40,8 +40,8 @@ class Toolbox:
     def has_entity(self, entity: Entity) -> bool:
         if entity.label == WHOLE_SOURCE and entity.key in self.scope.sources:
             return True
-        diagnosed = (stored.finding.entity for stored in self.scope.events.diagnoses.of(self.scope.sources))
-        return entity in diagnosed or self.scope.events.has_value(*entity)
+        diagnosed = self.scope.events.diagnoses.of(self.scope.sources)  # no event names a work pool or a limit
+        return any(stored.covers(entity) for stored in diagnosed) or self.scope.events.has_value(*entity)
 
     def note_ids(self, text: str) -> None:
         self.seen_ids.update(match[0] for match in EVENT_ID.finditer(text))

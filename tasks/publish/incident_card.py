@@ -34,7 +34,7 @@ def _head(view: IncidentView, links: Links) -> Iterator[str]:
         yield f"> **{markdown(state_of(run))}**" + (f": {markdown(run.reason)}" if run.reason else "")
     facts = [f"**{lifetime(view.incident)}**", markdown(str(view.incident.entity), 120), view.incident.name]
     yield DOT.join([*facts, link("All incidents", links.overview())])
-    yield from cause_blocks(load_diagnosis(finding), links)
+    yield from cause_blocks(load_diagnosis(view.finding), links)
     yield next(filter(None, _charts(view, links.project)), "")
 
 

@@ -50,7 +50,7 @@ def publish_run_notes(links: Links, now: float) -> None:
 
 
 def _incident_of(session: Session, stored: StoredDiagnosis) -> int | None:
-    found = select(FindingRecord.incident_id).filter_by(**stored.finding.entity._asdict())
+    found = select(FindingRecord.incident_id).filter_by(**stored.entity._asdict())
     return session.exec(found.where(col(FindingRecord.incident_id).in_(select(Incident.id).where(IS_OPEN)))).first()
 
 

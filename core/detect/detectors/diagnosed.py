@@ -40,8 +40,9 @@ class Diagnosed(Detector):
                 yield _signal(stored, window)
 
     def is_over(self, signal: Signal, source: SourceSeries) -> bool:
-        stored = _troubles(source.window)
-        return not any(each.identity == (signal.entity, signal.subject) and each.ended_at is None for each in stored)
+        """Trouble that has become part of a wider one of the same kind is not over."""
+        standing = (stored for stored in _troubles(source.window) if stored.ended_at is None)
+        return not any(stored.cause.kind == signal.subject and stored.covers(signal.entity) for stored in standing)
 
     def headline(self, signal: Signal) -> str:
         return "is in trouble"
@@ -91,21 +92,18 @@ def _is_harmless(signal: Signal, window: Window) -> bool:
 
 def _passes(stored: StoredDiagnosis, filters: Sequence[Filter]) -> bool:
     """Whether the trigger's filters keep the entity where it starts, or one of the deployments that it affects."""
-    finding, prefix = stored.finding, f"{_DEPLOYMENT}="
+    origin, prefix = {stored.entity.label: stored.entity.key}, f"{_DEPLOYMENT}="
     names = [each.removeprefix(prefix) for each in stored.diagnosis.affected if each.startswith(prefix)]
-    labelled = [{_DEPLOYMENT: name, _FLOW: name.partition("/")[0], finding.label: finding.key} for name in names]
-    return any(
-        all(passing(rule, [labels.get(rule.field)])[0] for rule in filters)
-        for labels in labelled or [{finding.label: finding.key}]
-    )
+    labelled = [{_DEPLOYMENT: name, _FLOW: name.partition("/")[0]} | origin for name in names]
+    return any(all(passing(rule, [labels.get(rule.field)])[0] for rule in filters) for labels in labelled or [origin])
 
 
 def _signal(stored: StoredDiagnosis, window: Window) -> Signal:
     finding, is_critical = stored.finding, stored.diagnosis.severity is Severity.CRITICAL
     return Signal(
-        finding.entity,
+        stored.entity,
         stored.source,
-        stored.cause.kind,
+        stored.cause.kind.value,
         Diagnosed.kind,
         f"{one_line(finding.headline, 300)}. Next step: {one_line(finding.next_step, 300)}",
         TUNING.critical if is_critical else TUNING.warning,

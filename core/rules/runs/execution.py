@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ....catalog.agents import BUILTIN, McpServer, Provider
@@ -74,8 +74,13 @@ def _consult(project: Project, run: Run, host: Host) -> Conclusion:
     if run.model is None or provider is None:
         return Conclusion("failed", reason=f"no model provider: give agent {run.agent} a `provider` and a `model`")
     from ...agents.llm.loop import converse
+    from ...diagnose.examined import with_examined_facts
 
     meter = RunMeter(project.db, assignment.agent, run.id, host.clock)
     model = host.connect_model(provider, run.model)
     servers = [host.connect_mcp(project.catalog.mcp_server(name)) for name in assignment.agent.mcp_servers]
-    return converse(assignment, toolbox, model, servers, meter, host.step)
+    said = converse(assignment, toolbox, model, servers, meter, host.step)
+    findings = [
+        with_examined_facts(each, toolbox.scope, assignment.signals, assignment.start) for each in said.findings
+    ]
+    return replace(said, findings=findings)

@@ -22,10 +22,12 @@ KEPT_FOR = 2 * DAY
 @dataclass(frozen=True)
 class StoredDiagnosis:
     source: str
+    entity: Entity
+    """Where it was first seen to start. It keeps this entity, and so its incident, when it spreads or shrinks."""
     finding: Finding
     found_at: float
     changed_at: float = 0.0
-    """When the error last moved to another place in the code."""
+    """When it was last found to start at another entity, or at another place in the code."""
     ended_at: float | None = None
 
     @property
@@ -38,14 +40,13 @@ class StoredDiagnosis:
 
     @property
     def identity(self) -> tuple[Entity, str]:
-        """Two examinations found the same trouble if it starts at the same entity and has the same kind of cause."""
-        return self.finding.entity, self.cause.kind
+        return self.entity, self.cause.kind
 
     def stands_at(self, at: float) -> bool:
         return self.ended_at is None or self.ended_at > at
 
     def covers(self, entity: Entity) -> bool:
-        return entity == self.finding.entity or str(entity) in self.diagnosis.affected
+        return entity in (self.entity, self.finding.entity) or str(entity) in self.diagnosis.affected
 
 
 class Diagnoses:
@@ -66,9 +67,13 @@ class Diagnoses:
                 return  # another tick has looked since
             before = {stored.identity: stored for stored in _read(connection, [source])}
             after: dict[tuple[Entity, str], StoredDiagnosis] = {}
-            for new in (StoredDiagnosis(source, finding, now) for finding in findings):
-                old = before.get(new.identity)
-                after.setdefault(new.identity, _continued(old, new) if old and old.ended_at is None else new)
+            found = [StoredDiagnosis(source, finding.entity, finding, now) for finding in findings]
+            standing, named = [old for old in before.values() if old.ended_at is None], {new.identity for new in found}
+            for new in found:
+                same = (old for old in standing if old.identity == new.identity)
+                moved = (old for old in standing if old.identity not in named and old.identity not in after)
+                old = next(same, None) or next((old for old in moved if _overlap(old, new)), None)
+                after.setdefault((old or new).identity, _continued(old, new) if old else new)
             for identity, old in before.items():
                 if (ended_at := old.ended_at or now) > now - KEPT_FOR:
                     after.setdefault(identity, replace(old, ended_at=ended_at))
@@ -81,9 +86,16 @@ class Diagnoses:
             update_source(connection, source, examined_at=now)
 
 
+def _overlap(old: StoredDiagnosis, new: StoredDiagnosis) -> bool:
+    """One deployment that fails on a host, and later two that do, are the same trouble."""
+    return old.cause.kind is new.cause.kind and not set(old.diagnosis.affected).isdisjoint(new.diagnosis.affected)
+
+
 def _continued(old: StoredDiagnosis, new: StoredDiagnosis) -> StoredDiagnosis:
-    changed_at = old.changed_at if new.cause.where == old.cause.where else new.found_at
-    return replace(new, found_at=old.found_at, changed_at=changed_at)
+    is_same = (old.finding.entity, old.cause.where) == (new.finding.entity, new.cause.where)
+    return replace(
+        new, entity=old.entity, found_at=old.found_at, changed_at=old.changed_at if is_same else new.found_at
+    )
 
 
 def _read(connection: Connection, sources: Collection[str]) -> list[StoredDiagnosis]:

@@ -34,6 +34,7 @@ PLAIN_SQL = {
     "receipts",
     "rejections",
     "problem",
+    "source_diagnosis",
 }
 
 

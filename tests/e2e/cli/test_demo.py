@@ -10,9 +10,10 @@ from prefect_triage.cli.demo.shop import shop_events
 from support.prefect_server import processes_with
 
 FAULTS = {"checkout": "gift_card_id", "payments": "GATEWAY_KEY_PATH", "db-1": "/var"}
+FLOW_FAULTS = {"invoices/prod": "12,50 EUR", "revenue-report/prod": "no such column", "warehouse": "is paused"}
 
 
-def test_the_demo_reaches_three_root_causes_and_leaves_the_user_alone(tmp_path):
+def test_the_demo_reaches_each_root_cause_and_leaves_the_user_alone(tmp_path):
     scratch, theirs = tmp_path / "tmp", tmp_path / "theirs"
     scratch.mkdir()
     theirs.mkdir()
@@ -35,7 +36,8 @@ def test_the_demo_reaches_three_root_causes_and_leaves_the_user_alone(tmp_path):
     runs = {run["id"]: run for run in map(json.loads, finished.stdout.splitlines())}
     causes = [run for run in runs.values() if run["agent"] == "rca" and run["status"] == "ok"]
     notes = {finding["key"]: finding for run in causes for finding in run["findings"]}
-    assert len(causes) == 3 and notes.keys() == FAULTS.keys()
+    assert len(causes) == 6 and notes.keys() == (FAULTS | FLOW_FAULTS).keys()
+    assert all(clue in notes[key]["headline"] for key, clue in FLOW_FAULTS.items())
     assert all(notes[key]["verdict"] == "rca" and clue in notes[key]["summary"] for key, clue in FAULTS.items())
     assert all(runs[run["parent_id"]]["outcome"] == "finding" and run["flow_run_id"] for run in causes)
     assert "Prefect UI    http://127.0.0.1:" in finished.stderr
@@ -65,4 +67,4 @@ def test_the_three_faults_and_nothing_else_stand_out_at_any_time_of_day(start, t
         for trigger in project.catalog.triggers:
             engine = Engine(project.events, project.catalog, trigger, project.catalog.agents_on(trigger)[0].params)
             flagged.append({signal.entity.key for signal in engine.signals(origin - trigger.step, origin)})
-    assert flagged == [{key} for key in FAULTS]
+    assert flagged == [*({key} for key in FAULTS), set()]

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from prefect_triage.core.text.escaping import markdown, one_line
+from prefect_triage.core.text.escaping import code_block, markdown, one_line, plain
 from support.browser import browsing
 from support.incidents import imitating
 from support.prefect_server import kill_tree, wait_for
@@ -71,7 +71,7 @@ def test_from_the_overview_to_an_incident_its_run_and_that_runs_child(demo, chro
         page.goto(overview)
         page.locator("input[type=password]").fill(demo.password)
         page.keyboard.press("Enter")
-        content = artifact(page, "3 open incidents")
+        content = artifact(page, "6 open incidents")
         photograph(page, content, "overview")
 
         content.get_by_role("link", name=re.compile("^payments")).click()
@@ -94,12 +94,25 @@ def test_from_the_overview_to_an_incident_its_run_and_that_runs_child(demo, chro
         page.get_by_text("Incident card:").wait_for()
         assert page.get_by_text("Finding", exact=True).first.is_visible()
 
+        page.goto(overview)
+        artifact(page, "6 open incidents").get_by_role("link", name=re.compile("^invoices/prod")).click()
+        card = artifact(page, "Root cause")
+        assert "parse_amount" in card.locator("pre").inner_text() and "task_engine" not in card.inner_text()
+        photograph(page, card, "flow-card")
+        card.get_by_role("link", name="flow run").first.click()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("Diagnosis by prefect-triage").first.click()
+        note = artifact(page, "As of")
+        photograph(page, page.locator("body"), "flow-run-note", height=900)
+        note.get_by_role("link", name="Incident i").click()
+        assert "invoices/prod" in artifact(page, "Root cause").get_by_role("heading").first.inner_text()
+
         line = imitating(f"127.0.0.1:{elsewhere.port}")
         failures = [{"ts": time.time() - 5, "service": "cart<b>", "level": "error", "message": line}] * 80
         demo.run("ingest", "logs", "-", stdin="\n".join(map(json.dumps, failures)))
         demo.run("tick", "watch-logs", "--wait")
         page.goto(overview)
-        artifact(page, "4 open incidents").get_by_role("link", name=re.compile("^cart<b>")).click()
+        artifact(page, "7 open incidents").get_by_role("link", name=re.compile("^cart<b>")).click()
         card = artifact(page, "1. Tick")
         assert f"<img src=http://127.0.0.1:{elsewhere.port}/b.png>" in card.inner_text()
         assert card.locator("img:not([src^='data:']), a:not([href^='/']), b").count() == 0
@@ -127,10 +140,13 @@ def test_the_uis_renderer_shows_imitated_markup_as_text(chromium, prefect_server
         ]
         inert = [markdown(line) for line in lines]
         places = [*inert, *(f"### {each}" for each in inert), "\n".join(["| a |\n| - |", *(f"| {x} |" for x in inert)])]
+        places.append(code_block("\n".join(["````", *lines])))
         made = prefect_server.post("/artifacts/", type="markdown", data="\n\n".join(places))
         page.goto(f"{prefect_server.ui}/artifacts/artifact/{made['id']}")
         content = artifact(page, "snake_case")
         for tag in ("p", "h3", "td"):
             assert content.locator(tag).all_text_contents() == [one_line(line, 2000) for line in lines]
             assert content.locator(f"{tag} *").count() == 0
+        assert content.locator("pre").inner_text().strip() == plain("\n".join(["````", *lines]))
+        assert content.locator("a, img").count() == 0
         assert page.strays == []

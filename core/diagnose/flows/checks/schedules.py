@@ -155,7 +155,9 @@ def _missed(survey: Survey, deployment: Deployment) -> _Missed | None:
     unexplained = first_slot(max(last, changed + _SCHEDULER_LOOP))
     start_one = f"Start the missed run if it is still needed: prefect deployment run {shlex.quote(name)}"
     if unexplained and not survey.reader.flow_runs(which | {"expected_start_time": {"after_": iso(survey.now)}}, 1):
-        next_step = "Check the Prefect server's scheduler. Under --no-services, it needs `prefect server services start`."
+        next_step = (
+            "Check the Prefect server's scheduler. Under --no-services, it needs `prefect server services start`."
+        )
         return _Missed(deployment, unexplained, "the scheduler makes no runs", next_step, blames_scheduler=True)
     if due and is_recent(due) and not unexplained:
         return _Missed(
@@ -174,7 +176,7 @@ def _of_missed(survey: Survey, missed: Sequence[_Missed]) -> Finding:
     entity, name = (
         (entities[0], entities[0].key)
         if len(missed) == 1
-        else (Entity("server", survey.reader.host), counted(len(missed), "deployment"))
+        else (Entity("prefect_server", survey.reader.host), counted(len(missed), "deployment"))
     )
     diagnosis = Diagnosis(
         Severity.CRITICAL if first.blames_scheduler else Severity.WARNING,

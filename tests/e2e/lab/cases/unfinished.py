@@ -158,7 +158,7 @@ def case_19_stuck_in_cancelling(lab):
     pool = lab.pool()
     deployed = lab.deploy(WAITS, pool=pool)
     with lab.server.worker(pool):
-        run = in_its_task(lab, lab.start(deployed))
+        run = lab.wait(lab.start(deployed), "RUNNING")
     lab.server.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
     lab.expect(deployed, later=150, severity="warning", headline="stuck in Cancelling", next_step=[run["id"], "dead"])
     lab.set_state(run["id"], "CANCELLED", message="Flow run cancellation timed out; marked this flow run as Cancelled.")
