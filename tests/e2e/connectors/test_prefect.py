@@ -5,6 +5,8 @@ from uuid import uuid4
 
 import pytest
 
+from prefect_triage.core.diagnose.flows.diagnosis import diagnose_flows
+from prefect_triage.core.rules.examination import examine
 from prefect_triage.core.sources.connectors import prefect_runs
 from prefect_triage.core.text.format import iso
 
@@ -37,7 +39,7 @@ class Team:
     def __init__(self, server):
         self.server, self.tag = server, f"team-{uuid4().hex[:8]}"
         self.flow = server.post("/flows/", name=self.tag)["id"]
-        self.deployment = server.post("/deployments/", name="nightly", flow_id=self.flow)["id"]
+        self.deployment = server.post("/deployments/", name="nightly", flow_id=self.flow, tags=[self.tag])["id"]
 
     def run(self, type, *, tags=(), **state):
         body = {"flow_id": self.flow, "deployment_id": self.deployment, "tags": [self.tag, *tags]}
@@ -102,6 +104,23 @@ def test_late_stuck_and_slow_are_each_reported_once(source, team, monkeypatch):
     assert it.count("state") == {"Completed": 6, "Slow": 1, "Late": 1}
     assert it.pull(now + 1200) is it.pull(now + 1300) is None
     assert it.count("state") == {"Completed": 6, "Slow": 1, "Late": 1, "Stuck": 1}
+
+
+def test_an_examination_keeps_what_why_says_of_the_sources_own_runs(source, team, prefect_server, free_port):
+    for each in (team, Team(prefect_server)):
+        each.run("FAILED", message="Flow run encountered an exception: KeyError: 'customer_id'")
+    it, now = source("prefect", tags=[team.tag], deadlines={f"{team.tag}/nightyl": "06:00"}), time.time()
+    assert examine(it.project, it.source, now) is None
+    stored = [each.finding for each in it.project.events.diagnoses.of(["it"])]
+    with it.source.config.connect(str) as reader:
+        assert stored == diagnose_flows(reader, now, expected=it.source.config.expectations)
+    failure, typo = stored
+    assert failure.key == f"{team.tag}/nightly" and "KeyError" in failure.headline
+    assert f"did you mean '{team.tag}/nightly'" in typo.headline
+
+    down = source("prefect", url=f"http://127.0.0.1:{free_port()}/api")
+    assert "cannot reach" in examine(down.project, down.source, now + 60)
+    assert [each.ended_at for each in down.project.events.diagnoses.of(["it"])] == [None, None]
 
 
 def test_a_saved_reply(source, team):

@@ -79,7 +79,8 @@ class _Seen:
     def read(self, since: dict[str, float], **which: object) -> None:
         """Deployments whose times are about equally long ago share their requests."""
         now = self._survey.now
-        for ids in grouped(since, lambda id: int(max(now - since[id], MINUTE) // MINUTE).bit_length()):
+        for group in grouped(since, lambda id: int(max(now - since[id], MINUTE) // MINUTE).bit_length()):
+            ids: set[str] = set(group)
             while ids:
                 due = {"after_": iso(min(since[id] for id in ids) - _EXACT_S), "before_": iso(now)}
                 page = self._survey.reader.flow_runs(
@@ -89,8 +90,8 @@ class _Seen:
                 self.latest |= {
                     run.deployment_id for run in page if _due(run) >= since[run.deployment_id or ""] - _EXACT_S
                 }
-                found = {run.deployment_id for run in page}
-                ids = [id for id in ids if id not in found and len(page) == PAGE]
+                found = {run.deployment_id or "" for run in page}
+                ids = ids - found if len(page) == PAGE else set[str]()
 
 
 def _due(run: FlowRun) -> float:

@@ -10,8 +10,8 @@ from ....model.entity import Entity
 from ....sources.connectors.prefect_rest.reader import any_of, in_state
 from ....sources.connectors.prefect_rest.records import ConcurrencyLimit, Event, FlowRun, StateType
 from ....text.format import iso, span
+from ..engine_words import task_name
 from .activity import UNDER_WAY, Activity
-from .stalls import task_name
 from .trouble import Blockage
 
 MOST_HOLDERS = 50

@@ -1,6 +1,5 @@
 """Runs that are under way and will not end by themselves: dead, hung, or stuck in Pending or Cancelling."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -9,8 +8,9 @@ from statistics import median
 from .....catalog.durations import DAY, MINUTE
 from ....model.diagnosis import CauseFacts, CauseKind, Retry, Severity
 from ....model.entity import Entity
-from ....sources.connectors.prefect_rest.records import FlowRun, StateType, TaskRun, Worker
+from ....sources.connectors.prefect_rest.records import FlowRun, StateType, Worker
 from ....text.format import clock, span
+from ..engine_words import task_name
 from ..failed_run import FailedRun
 from ..run_rules.pods import pod_cannot_start
 from .activity import Activity
@@ -24,7 +24,6 @@ _TIMES_LONGEST = 3
 _HUNG_AFTER, _PENDING_AFTER, _CANCELLING_AFTER = 5 * MINUTE, 10 * MINUTE, 2 * MINUTE
 """Before these, such a run is only worth knowing about."""
 _ABANDONED_AFTER = 7 * DAY
-_TASK_SUFFIX = re.compile(r"-(?:[0-9a-f]{3}|\d+)$")
 
 
 def stall_of(activity: Activity, run: FlowRun) -> Stall | None:
@@ -36,10 +35,6 @@ def as_abandoned(activity: Activity, stall: Stall) -> Stall:
     """Most servers hold runs that were left behind long ago. One that holds nothing up should wake nobody."""
     is_old = activity.now - stall.run.state.timestamp > _ABANDONED_AFTER
     return replace(stall, severity=Severity.INFO) if is_old else stall
-
-
-def task_name(task: TaskRun) -> str:
-    return _TASK_SUFFIX.sub("", task.name)
 
 
 def _running(activity: Activity, run: FlowRun, age: float) -> Stall | None:
