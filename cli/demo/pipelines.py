@@ -8,8 +8,8 @@ from uuid import UUID
 
 from prefect import Flow, flow, get_client, task
 from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.context import FlowRunContext
 from prefect.flow_engine import run_flow
-from prefect.runtime import deployment
 from prefect.states import Late, Pending
 
 
@@ -27,7 +27,9 @@ def total_invoices(amounts: list[str]) -> float:
 
 @flow
 def invoices() -> float:
-    return total_invoices(["12,50 EUR" if deployment.version == "2.0.0" else "12.50", "8.00"])
+    """Version 2.0.0 began to take invoices from the German shop."""
+    run = (context := FlowRunContext.get()) and context.flow_run
+    return total_invoices(["8.00", "12,50 EUR" if run and run.deployment_version == "2.0.0" else "12.50"])
 
 
 @task

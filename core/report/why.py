@@ -11,6 +11,7 @@ from ..diagnose.flows.target import find_target
 from ..model.diagnosis import Diagnosis
 from ..model.entity import Entity
 from ..model.finding import Finding
+from ..sources.connectors.prefect import Prefect
 from ..sources.connectors.prefect_rest.expectations import DEFAULT_EXPECTATIONS, Expectations
 from ..sources.connectors.prefect_rest.profile import current_connection
 from ..sources.connectors.prefect_rest.reader import PrefectReader, open_reader
@@ -67,6 +68,9 @@ def what_is_wrong(target: str | None, project: "Project | None", now: float) -> 
 
 def _servers(project: "Project | None") -> list[Server]:
     """A catalog's `prefect` sources say which servers and runs it watches, and what it expects of them."""
+    configs = [source.config for source in project.catalog.sources if not source.paused] if project else []
+    if project and (watched := [config for config in configs if isinstance(config, Prefect)]):
+        return [(config.connect(project.resolve), config.expectations) for config in watched]
     profile = current_connection()
     return [(open_reader(profile), DEFAULT_EXPECTATIONS)] if profile.api_url or not project else []
 
