@@ -35,6 +35,7 @@ def test_three_commands_give_a_note_that_names_the_exception(prefect_api, tmp_pa
         cards = map(json.loads, shell("prefect-triage findings --json", folder).splitlines())
         return next((card for card in cards if "nightly-import" in card["key"] and card["verdict"] == "rca"), None)
 
+    assert "KeyError: 'customer_id'" in shell("prefect-triage why nightly-import --json", folder)
     shell("prefect-triage init", folder)
     up = subprocess.Popen([sys.executable, "-m", "prefect_triage.cli", "up"], cwd=folder, stdout=subprocess.PIPE)
     try:
