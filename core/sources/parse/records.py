@@ -8,7 +8,6 @@ from ...model.event import Rejection
 from ..connector import TIME, Connector, Entry, Record
 from ..files.lines import Line, Tally
 from ..files.names import unrotated_name
-from ..formats.free_text import read_text
 from ..formats.json_lines import read_json
 from ..formats.logs import access, each_line, logfmt
 from ..formats.table import read_csv
@@ -48,6 +47,8 @@ def read_entries(
         case "access":
             return each_line(lines, access)
         case _:
+            from ..formats.free_text import read_text  # Its many regular expressions are slow to compile.
+
             pattern = config.pattern if isinstance(config, Formatted) else None
             entries = read_text(lines, config, pattern, state, written_at)
             if not pattern:
