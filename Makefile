@@ -20,6 +20,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/why_log.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

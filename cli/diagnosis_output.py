@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ..core.model.diagnosis import CauseFacts, Retry
 from ..core.report.diagnosis_rows import Answer, answer_row, worst_first
 from ..core.text.escaping import one_line
+from ..core.text.log_templates import gist
 from .output import emit, paragraph, say
 
 _INDENT = "   "
@@ -50,4 +51,4 @@ def _print_answer(answer: Answer) -> None:
     elif answer.evidence:
         say()
         for id, text in answer.evidence.items():
-            say(f"{_INDENT}{one_line(id)}  {one_line(text, 300)}")
+            say(f"{_INDENT}{one_line(id)}  {one_line(gist(text), 300)}")

@@ -1,12 +1,9 @@
 """`replay`: what a catalog would have done with past events."""
 
-import tempfile
 import time
 from collections import Counter
-from contextlib import closing
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -20,15 +17,13 @@ from ...core.report.outbox import queued_messages
 from ...core.report.rows import Row, message_row, rows_of
 from ...core.rules import replay as virtual
 from ...core.rules.arrivals import Arrivals
-from ...core.rules.project import Project, open_project
 from ...core.rules.runs.execution import Host
-from ...core.sources.intake import load_file
-from ...core.store.database import database_url
 from ...core.store.tables.runs import Run, read_session
 from ...core.text.format import clock, counted
 from ..endpoints import connect_mcp, connect_model
-from ..options import COMMON, Common, parse_pair, parse_time, resolve
-from ..output import emit, paragraph, progress, say, warn
+from ..event_files import load_events, throwaway_project
+from ..options import COMMON, Common, parse_time
+from ..output import emit, paragraph, progress, say
 from ..run_tree import print_runs
 
 
@@ -51,25 +46,23 @@ def replay(
     first, last = (None if text is None else parse_time(text) for text in (start, end))
     if first is not None and last is not None and last <= first:
         raise UsageError("--to must be later than --from")
-    with tempfile.TemporaryDirectory(prefix="triage-replay-") as folder:
-        project = open_project(catalog, resolve, url=database_url("replay.db", Path(folder)))
-        with closing(project.db):
-            arrivals = Arrivals(project, arrived) if arrived else None
-            _load(project, events, arrivals)
-            if arrivals and not arrivals.has_field:
-                raise UsageError(f"--arrived: no event has the field {arrived!r}")
-            ticks = virtual.schedule(project, first, last, arrivals)
-            host = Host(time.time, connect_model, partial(connect_mcp, folder=catalog.folder))
-            runs: list[Run] = []
-            with progress("Replaying", len(ticks)) as advance:
-                for done, (at, played) in enumerate(virtual.replay(project, ticks, host, arrivals), 1):
-                    runs += played
-                    if messages and any(run.status in UNCONCLUDED for run in played):
-                        add_builtin_notes(project, at)
-                    advance(done)
-            with read_session(project.db) as session:
-                rows = rows_of(session, sorted(runs, key=lambda run: run.id))
-                sent = [message_row(project, each) for each in queued_messages(session, catalog)] if messages else []
+    with throwaway_project(catalog) as project:
+        arrivals = Arrivals(project, arrived) if arrived else None
+        load_events(project, events, arrivals)
+        if arrivals and not arrivals.has_field:
+            raise UsageError(f"--arrived: no event has the field {arrived!r}")
+        ticks = virtual.schedule(project, first, last, arrivals)
+        host = Host(time.time, connect_model, partial(connect_mcp, folder=catalog.folder))
+        runs: list[Run] = []
+        with progress("Replaying", len(ticks)) as advance:
+            for done, (at, played) in enumerate(virtual.replay(project, ticks, host, arrivals), 1):
+                runs += played
+                if messages and any(run.status in UNCONCLUDED for run in played):
+                    add_builtin_notes(project, at)
+                advance(done)
+        with read_session(project.db) as session:
+            rows = rows_of(session, sorted(runs, key=lambda run: run.id))
+            sent = [message_row(project, each) for each in queued_messages(session, catalog)] if messages else []
     if messages:
         _print_messages(sent, common.json)
     elif common.json:
@@ -103,25 +96,6 @@ def _print_messages(rows: list[Row], as_json: bool) -> None:
             paragraph(row["next_step"], f"{'':<{len(lead)}}Next: ")
     if not rows and not as_json:
         say("No message would have been sent.")
-
-
-def _load(project: Project, pairs: list[str], arrivals: Arrivals | None) -> None:
-    files = [(project.catalog.source(name), Path(file)) for name, file in (parse_pair(p, "SOURCE=FILE") for p in pairs)]
-    now = time.time()
-    for source, path in files:
-        with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
-            receipt = load_file(
-                arrivals.reading_field(source) if arrivals else source,
-                path,
-                arrivals or project.events,
-                now=now,
-                progress=advance,
-            )
-        if receipt.errors:
-            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
-        for warning in receipt.warnings:
-            warn(f"{path}: {warning}")
-    project.events.maintain(now)
 
 
 def _totals(rows: list[Row]) -> str:

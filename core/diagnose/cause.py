@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from ..model.diagnosis import CauseFacts
 from ..model.event import Event
 from ..text.escaping import one_line
-from ..text.log_templates import gist
+from .event_errors import error_in
 from .evidence import Evidence
 
-_PREAMBLE = re.compile(r".*?\b(?=\w+(?:Error|Exception): )|.*?\b(?i:failed|failure|crashed): (?=\S+ \S+ \S)")
+_PREAMBLE = re.compile(r".*?(?<![\w.])(?=[\w.]+(?:Error|Exception): )|.*?\b(?i:failed|failure|crashed): (?=\S+ \S+ \S)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,20 +23,17 @@ class Cause:
     """The events that `text` cites."""
     origin: Evidence | None = None
     """Another entity, where the trouble starts. The rules are then run on that one too."""
+    named: str | None = None
+    """The host, file or table that the error is about."""
+    traceback: str | None = None
 
 
 def quoted(event: Event, width: int = 200) -> str:
-    return f'"{one_line(_telling_line(event), width)}" [{event.id}]'
+    return f'"{one_line(error_in(event.text).quote, width)}" [{event.id}]'
 
 
 def substance(event: Event) -> str:
     """A line from its exception on, or without an opening that only says what failed."""
-    line = one_line(_telling_line(event), 400)
+    line = error_in(event.text).quote
     start = _PREAMBLE.match(line)
     return line[start.end() :] if start else line
-
-
-def _telling_line(event: Event) -> str:
-    """A first line that already names the exception needs nothing from the trace under it."""
-    first = event.text.partition("\n")[0]
-    return first if "Error: " in first else gist(event.text)

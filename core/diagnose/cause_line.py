@@ -14,6 +14,7 @@ from ..model.diagnosis import QUOTE_WIDTH
 from ..text.escaping import one_line
 from ..text.masking import mask
 from .failure_cues import Cue, cue_of, is_echo
+from .known_errors import known_error
 from .log_excerpt import Row, excerpt, shape_of
 from .tracebacks import Traceback, read_traceback
 
@@ -36,6 +37,7 @@ _TEST_REACH, _PYTEST_REACH = 6, 200
 _PLACE = re.compile(
     r"(?<![\w.:/-])(?:[\w.@/-]*/)?([\w.-]+\.[a-zA-Z]{1,5})(?::\[?|\(| on line | line )(\d+)(?=[:,)\]]|$)"
 )
+_FILE = re.compile(r"\(([\w./-]+\.(?:sql|ya?ml|csv|py))\)")
 _TRACE_REACH = 400
 
 
@@ -70,18 +72,26 @@ def find_cause_line(lines: Iterable[str]) -> CauseLine | None:
         return None
     if cues[best] is Cue.TEST:
         first = cues.index(Cue.TEST, step.start if best in step else best)
-        return _described(rows, _reason_for_test(rows, cues, first))
-    least = max(cues[best], Cue.CHECK)
-    while earlier := [at for at in range(max(best - _SAME_REPORT, step.start), best) if cues[at] >= least]:
-        best = earlier[0]
-    return _described(rows, best)
+        return _described(rows, _reason_for_test(rows, cues, first), rows[first].text)
+    return _described(rows, _first_of_report(cues, best, step.start))
+
+
+def _first_of_report(cues: list[Cue], last: int, start: int) -> int:
+    first, gap = last, 0
+    for place in reversed(range(start, last)):
+        if cues[place] >= max(cues[last], Cue.CHECK):
+            first, gap = place, 0
+        elif (gap := gap + (cues[place] is not Cue.ECHO)) >= _SAME_REPORT:
+            break
+    return first
 
 
 def _cues(rows: list[Row], step: range) -> list[Cue]:
     """What each line says by itself, amended by what its neighbours show."""
     by_text = {text: cue_of(text) for text in {row.text for row in rows}}
     cues = [by_text[row.text] for row in rows]
-    for place, cue in enumerate(cues):
+    # A runner that is not known by its titles still names each failed test just before the reason.
+    for place, cue in enumerate(cues if Cue.TEST not in cues[step.start : step.stop] else ()):
         if cue is Cue.CHECK and Cue.REASON in cues[place + 1 : place + 4]:
             cues[place] = Cue.TEST
     if step and _STEP_END.match(rows[step[-1]].text):
@@ -95,11 +105,19 @@ def _cues(rows: list[Row], step: range) -> list[Cue]:
 def _reason_for_test(rows: list[Row], cues: list[Cue], title: int) -> int:
     """The line that says why a test failed, or else the one that names the test."""
     for place in range(title + 1, min(title + _PYTEST_REACH, len(rows))):
+        if cues[place] is Cue.TEST and _indent(rows[place]) > _indent(rows[title]):
+            return _reason_for_test(rows, cues, place)  # a test fails because its subtest does
         if cues[place] is Cue.TEST and place > title + 1:
             break
-        if rows[place].text.startswith("E   ") or (cues[place] is Cue.REASON and place <= title + _TEST_REACH):
+        text, is_near = rows[place].text, place <= title + _TEST_REACH
+        is_known = place == title + 1 and (known := known_error(text)) and not known.is_vague
+        if text.startswith("E   ") or (is_near and cues[place] is Cue.REASON) or is_known:
             return place
     return title + (rows[title].text.endswith(":") and title + 1 < len(rows))
+
+
+def _indent(row: Row) -> int:
+    return len(row.text) - len(row.text.lstrip())
 
 
 def _failed_step(rows: list[Row]) -> range:
@@ -115,7 +133,8 @@ def _failed_step(rows: list[Row]) -> range:
     return range(len(rows))
 
 
-def _described(rows: list[Row], place: int) -> CauseLine:
+def _described(rows: list[Row], place: int, title: str = "") -> CauseLine:
+    """`title` names the failed test or model, whose file stands in where the line itself names none."""
     start = max(place - 3, 0)
     masked = mask("\n".join(row.text for row in rows[start : place + 5])).split("\n")
     nearby = tuple(Row(row.number, text) for row, text in zip(rows[start:], masked, strict=False))
@@ -131,5 +150,6 @@ def _described(rows: list[Row], place: int) -> CauseLine:
             trace,
             nearby,
         )
-    found = _PLACE.search(quote)
-    return CauseLine(quote, number, "\n".join(masked), f"{found[1]}:{found[2]}" if found else None, None, nearby)
+    found = _PLACE.search(quote) or _FILE.search(mask(title))
+    where = found and ":".join(found.groups())
+    return CauseLine(quote, number, "\n".join(masked), where, None, nearby)

@@ -7,11 +7,12 @@ from dataclasses import replace
 from ...catalog.durations import MINUTE
 from ...catalog.sources import WHOLE_SOURCE
 from ..detect.detectors import detector_of
-from ..detect.detectors.capacity import Capacity
+from ..detect.detectors.capacity import Capacity, place_of
 from ..detect.detectors.failure_rate import FailureRate
 from ..detect.detectors.new_error import NewError
 from ..detect.detectors.threshold import THRESHOLD
 from ..detect.detectors.unreachable import Unreachable
+from ..evidence.suspects.ranking import Suspect
 from ..model.diagnosis import CauseFacts, CauseKind, diagnosis_of
 from ..model.entity import Entity
 from ..model.event import Event
@@ -38,10 +39,11 @@ def describe(entity: Entity, signals: Sequence[Signal], at: float) -> Finding:
     )
 
 
-def diagnose(evidence: Evidence, handed: Finding | None) -> Finding:
-    entity, opening, measured = evidence.entity, _opening(evidence, handed), evidence.measurement
+def diagnose(evidence: Evidence, handed: Finding | None, suspect: Suspect | None = None) -> Finding:
+    """An entity without signals is there because a finding was `handed` on, or because it is a `suspect`."""
+    entity, opening, measured = evidence.entity, _opening(evidence, handed, suspect), evidence.measurement
     if evidence.signals and evidence.signals[0].kind == Unreachable.kind:
-        next_step = "Check that source's address and credentials: prefect-triage check --live"
+        next_step = f"Check the address and credentials of {_name(entity)}: prefect-triage check --live"
         return replace(describe(entity, evidence.signals, evidence.now), next_step=next_step)
 
     cause = find_cause(evidence) or _not_found(evidence)
@@ -56,11 +58,13 @@ def diagnose(evidence: Evidence, handed: Finding | None) -> Finding:
     joint = " " if cause.facts.kind is CauseKind.CHANGE else ": "
     headline = one_line(f"{_name(entity)} {_symptom(evidence)}{cause.headline and joint}{cause.headline}", _HEADLINE)
     is_also_full = measured and measured.kind == Capacity.kind and cause.facts.kind is not CauseKind.RESOURCE
-    next_step = cause.next_step + (" Then free the room that it took." if is_also_full else "")
-    ids, diagnosis = (
-        list(dict.fromkeys(event.id for event in cited)),
-        diagnosis_of(entity, evidence.signals, cause.facts),
+    next_step = cause.next_step + (
+        f" Then free room on {one_line(place_of(measured), 100)}." if measured and is_also_full else ""
     )
+    ids = list(dict.fromkeys(event.id for event in cited))
+    affected = tuple(str(Entity(entity.label, key)) for key in (cause.origin or evidence).path)
+    diagnosis = diagnosis_of(entity, evidence.signals, cause.facts)
+    diagnosis = replace(diagnosis, affected=affected[len(evidence.path) - 1 :], traceback=cause.traceback)
     return Finding(*entity, "\n".join(lines), None, headline, next_step, ids, diagnosis)
 
 
@@ -74,7 +78,7 @@ def as_recovered(finding: Finding, now: float) -> Finding:
     )
 
 
-def _opening(evidence: Evidence, handed: Finding | None) -> str:
+def _opening(evidence: Evidence, handed: Finding | None, suspect: Suspect | None) -> str:
     """What is wrong, and since when."""
     symptom, signals = evidence.symptom, evidence.signals
     facts = [_signal_text(signal) for signal in signals]
@@ -88,6 +92,8 @@ def _opening(evidence: Evidence, handed: Finding | None) -> str:
         facts[:1] = [f"{failed} since {clock(symptom.first.at)}{usual}"]
     elif evidence.measurement and evidence.measurement not in signals:
         facts.insert(0, _signal_text(evidence.measurement))
+    if suspect and not facts:
+        facts = [one_line(reason, 300) for reason in suspect.reasons]
     return _listed(evidence.entity, facts or [f"flagged as {one_line(handed.summary if handed else 'unusual', 300)!r}"])
 
 
@@ -106,7 +112,7 @@ def _not_found(evidence: Evidence) -> Cause:
     lines += evidence.ruled_out[:1]
     step = f"Look at {_name(entity)} itself."
     if symptom and symptom.last_success:
-        step = f"Open the logs of what failed at {clock(symptom.first.at)}, and compare them with the last success."
+        step = f"Compare the logs of {_name(entity)} at {clock(symptom.first.at)} with those of its last success."
     suspects = [one for one in evidence.suspects.suspects if one.is_clear]
     if suspects and suspects[0].key == entity.key and suspects[0].reaches_callers and evidence.scope.traced_sources:
         lines.append(f"It seems to begin here: {one_line(suspects[0].reasons[0], 300)}.")
@@ -115,7 +121,7 @@ def _not_found(evidence: Evidence) -> Cause:
         named[0] += f" ({one_line(others[0].reasons[0])})"
         more = f" and {len(others) - _MOST_OTHERS:,} more" if len(others) > _MOST_OTHERS else ""
         lines.append(f"Unusual at the same time, with no link shown: {', '.join(named)}{more}.")
-        step += " Also check what they share, such as a host or a database." * (len(others) > 1)
+        step += f" Also check what it shares with {one_line(others[0].key, 60)}, such as a host." * (len(others) > 1)
     step += f" Its events: {_read_command(entity, evidence.onset, evidence.now)}"
     return Cause(CauseFacts(CauseKind.UNKNOWN), "cause not found", "\n".join(lines), step)
 
@@ -124,7 +130,9 @@ def _symptom(evidence: Evidence) -> str:
     """Failing events or an unusual measurement say more than that a threshold was crossed."""
     if evidence.symptom and (not evidence.signals or evidence.signals[0].kind == THRESHOLD):
         return "is failing"
-    return next((_headline(signal) for signal in (evidence.measurement, *evidence.signals) if signal), "was flagged")
+    return next(
+        (_headline(signal) for signal in (evidence.measurement, *evidence.signals) if signal), "is behaving unusually"
+    )
 
 
 def _headline(signal: Signal) -> str:

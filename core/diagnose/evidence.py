@@ -26,6 +26,7 @@ from ..sources.registry import traits_of
 from ..store.query.selection import Selection, narrowed_to
 from ..text.log_templates import gist
 from .episodes import LEAD, Episode, EventLog, Failure
+from .event_errors import error_in
 from .known_errors import is_grave, tells_why
 
 JUST_BEFORE, JUST_AFTER = 5 * MINUTE, 2 * MINUTE
@@ -136,12 +137,16 @@ class Evidence:
             for failure in episode.failures
             if self._tells_why(failure) and self._belongs(failure, episode)
         ]
-        return sorted(found, key=lambda error: (not is_grave(gist(error.first.text), self.entity.key), error.first.at))
+        return sorted(found, key=lambda error: (not self._is_grave(error), error.first.at))
 
     @cached_property
     def suspects(self) -> SuspectSearch:
         start = min(max(self.onset, self.start) // MINUTE * MINUTE, self.now - MINUTE)
         return SuspectSearch(self.scope, self.scope.select(), self.entity.label, start, min(self.now, start + _WINDOW))
+
+    def _is_grave(self, failure: Failure) -> bool:
+        text = failure.first.text
+        return any(is_grave(line, self.entity.key) for line in (gist(text), error_in(text).quote))
 
     def _tells_why(self, failure: Failure) -> bool:
         if traits_of(self.scope.catalog, failure.shape.source).carries_alerts:
@@ -157,7 +162,7 @@ class Evidence:
         delay = failure.first.at - self.onset
         if failure.count >= SEVERAL:
             return abs(delay) <= LEAD
-        return -JUST_BEFORE <= delay <= JUST_AFTER and is_grave(gist(failure.first.text), self.entity.key)
+        return -JUST_BEFORE <= delay <= JUST_AFTER and self._is_grave(failure)
 
 
 def _may_be_failures(signal: Signal) -> bool:

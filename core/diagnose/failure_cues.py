@@ -43,64 +43,77 @@ HINTS = ("err", "fail", "fatal", "exception", "panic", "not ", "cannot", "unable
 """Far from the end of a long log, only lines that hold one of these are looked at."""
 
 _HARMLESS = _any_of(r"""
-    ^(?: \$\  | \++\ \w | [✓✔√] | ok\b | (?-i:SKIP(?:PED)?|XFAIL|XPASS)\b | (?-i:EXPECTED\ FAIL) | pass(?:ed)?\b | ---\ (?:pass|skip) | ===\ run | \[\ *(?:ok|run)\ *\] | checking\ 
-       | at\ \S+(?:\ \(|\(|:\d) | from\ \S+:\d+:in | file\ ".*",\ line | \#\d+\ \S+\(\d+\) | raise\ | except\b | throw\ 
-       | (?:download|install|compil|unpack|fetch|copy|creat|remov)(?:ing|ed):?\ \S+(?:\ \S+){0,3}$ | (?:get|ign|hit):\d )
-    | \.\.\.\ ?(?:ok|skipped.*)$ | \ (?-i:PASSED|SKIPPED|XFAIL)\b | \(ignored\) | \bretrying\b | will\ retry
-    | \#\ (?:todo|skip)\b | been\ ignored | \bretry\ \d+/\d+\ will | computing\ cache\ key
+    ^(?: \$\s | \++\ \w | checking\s                                                    # a command or a probe
+       | [✓✔√] | ok\b | pass(?:ed)?\b | ---\ (?:pass|skip) | ===\ run | \[\ *(?:ok|run)\ *\]  # a test that passed
+       | (?-i:SKIP(?:PED)?|XFAIL|XPASS)\b | expected\ fail
+       | at\ \S+(?:\ \(|\(|:\d) | from\ \S+:\d+:in | file\ ".*",\ line | \#\d+\ \S+\(\d+\)  # a frame, or its source
+       | raise\s | except\b | throw\s
+       | (?:download|install|compil|unpack|fetch|copy|creat|remov)(?:ing|ed):?\ \S+(?:\ \S+){0,3}$  # progress
+       | (?:get|ign|hit):\d )
+    | \.\.\.\ ?(?:ok|skipped.*)$ | \ (?-i:PASSED|SKIPPED|XFAIL)\b | \#\ (?:todo|skip)\b
+    | \(ignored\) | been\ ignored | \bretrying\b | will\ retry | \bretry\ \d+/\d+\ will | computing\ cache\ key
 """)
 _ECHO = _any_of(r"""
     \bexit(?:ed)?[\ _](?:with\ )?(?:(?:a\ )?non-?zero\ )?(?:exit\ |error\ )?(?:code|status|value|\d)
-    | (?:return(?:ed)?|error)\ (?:a\ non-zero\ )?code | non-?zero\ (?:exit|code|status) | make(?:\[\d+\])?:\ \*\*\*\ \[
-    | recipe\ for\ target | ^npm\ (?:err!|error)(?!.*(?:\b404\b|no\ matching|missing|cannot|unable|could\ not))
+    | (?:return(?:ed)?|with\ error)\ (?:a\ non-zero\ )?code | non-?zero\ (?:exit|code|status)
+    | make(?:\[\d+\])?:\ (?:\*\*\*\ \[|leaving) | recipe\ for\ target
+    | ^npm\ (?:err!|error)(?!.*(?:\b404\b|no\ matching|missing|cannot|unable|could\ not))
     | ^\W*(?:(?:error|fatal|failure)\W+)?(?:the\ )?(?:build|job|task|command|script|step|tests?|compilation|process)
       \ (?:has\ )?(?:failed|failure|errored|stopped)\b(?!:\ \w+\ \w+)
-    | aborting\ due\ to | could\ not\ compile | finished\ in\ state | encountered\ (?:an\ error|exception).{0,20}:$
+    | \b(?:build|checks?|tests|suites?|run|commands)\ failed\W*$ | ^fail\s+\S+\s+[\d.]+s$ | ^\w+\ aborted!
+    | aborting\ due\ to | could\ not\ compile | execution\ halted | compilation\ terminated | invocationerror
+    | finished\ in\ state | encountered\ (?:an\ error|exception).{0,20}:$ | failures\ detected\ during
     | (?:see|check)\ (?:the\ )?(?:above|logs?|output) | re-?run\ (?:with|maven|the) | full\ stack\ ?trace
-    | for\ more\ (?:information|details) | \[help\ \d\] | invocationerror | commands\ failed | ^traceback\ \(
-    | ^\W*(?:errors?|fail(?:ed|ures?)?|failed\ (?:tests|examples))\W*$ | above\ exception | ^\w+\ aborted!
-    | \b(?:build|checks?|tests|suites?|run)\ failed\W*$ | ^fail\s+\S+\s+[\d.]+s$ | execution\ halted | compilation\ terminated
-    | ^(?:info\ visit|done\ in\ \d) | ^make(?:\[\d+\])?:\ leaving
+    | for\ more\ (?:information|details) | \[help\ \d\] | total\ time: | ^info\ visit | ^done\ in\ \d
+    | ^\W*(?:errors?|fail(?:ed|ures?)?|failed\ (?:tests|examples))\W*$ | ^traceback\ \( | above\ exception
 """)
-_WARNING = _any_of(
-    r"^\W*(?:\w+\W+)?(?:warn(?:ing)?|deprecat\w+|note|hint|debug)\b | \bwarning\b\W | :\ note:\  | (?-i:\wWarning:|\bWARN\b|^W:)"
-)
+_WARNING = _any_of(r"""
+    ^\W*(?:\w+\W+)?(?:warn(?:ing)?|deprecat\w+|note|hint|debug)\b | \bwarning\b\W | :\ note:\s
+    | (?-i: \wWarning: | \bWARN\b | ^W: )
+""")
 _TALLY = _any_of(r"""
-    \b[1-9]\d*\ (?:tests?\ |specs?\ )?(?:fail(?:ed|ures?|ing|s)|errors?|problems?|offenses?)\b(?!:|\ (?:to|in\ model)\b)
+    (?<!\ of\ )\b[1-9]\d*\ (?:tests?\ |specs?\ )?(?:fail(?:ed|ures?|ing|s)|errors?|problems?|offenses?)\b(?!:|\ to\b)
     | \b(?:fail(?:ed|ures?)|errors?)[:=]\ *[1-9]\d*(?:[,.)\ ]|$)(?!\w+\ [a-z])
 """)
-_NOTHING_FAILED = _any_of(
-    r"\b(?:0|no|without)\ (?:fail\w+|errors?) | \b(?:fail\w*|errors?)\W{1,4}(?:0|none|null|false)\b"
-)
+_NOTHING_FAILED = _any_of(r"""
+    \b(?:0|no|without)\ (?:fail\w+|errors?) | \b(?:fail\w*|errors?)\W{1,4}(?:0|none|null|false)\b
+""")
 _REASON = _any_of(r"""
-    \S[:(]\d+(?:[:,]\d+)?\)?:?\ (?:-\ )?(?:fatal\ )?error\b | ^\[error\]\ \S+:\[?\d+ | ^\d+:\d+\ +error\ | ^error\[\w+\]
-    | ^\S+\.\w+:\d+:\d+:\ (?!warning|note)\S | ^e:\ \S+:\ \(\d | undefined\ reference\ to
-    | (?-i: (?:^|[\ (\[])[\w.:\\$]*[a-z](?:Error|Exception)(?:\ \[\w+\])?:\ +\S | ^E\ {3,}(?:assert\ |\w+Error) )
-    | ^(?:panic|fatal\ error):\ | panicked\ at | assertion\ .*failed | failed\ asserting | ^failure/error:
+    \S[:(]\d+(?:[:,]\d+)?\)?:?\ (?:-\ )?(?:fatal\ )?error\b | ^\[error\]\ \S+:\[?\d+ | ^\d+:\d+\ +error\s  # compilers
+    | ^error\[\w+\] | ^\S+\.\w+:\d+:\d+:\ (?!warning|note)\S | ^e:\ \S+:\ \(\d | undefined\ reference\ to
+    | (?-i: (?:^|[\ (\[])[\w.:\\$]*[a-z](?:Error|Exception)(?:\ \[\w+\])?:\ +\S )  # exceptions
+    | ^(?:panic|fatal\ error):\s | panicked\ at
+    | (?-i:^E\ {3,}(?:assert\ |\w+Error)) | assertion\ .*failed | failed\ asserting | ^failure/error:  # assertions
     | \bexpected\b.*\b(?:but|got|actual|found|to\ (?:be|eq|equal|match|have|include))\b | ^expected:?\ \S
 """)
 _ERROR = _any_of(r"""
-    (?:^\W*|:\ +|\[)(?:error|fatal|critical|err)(?:\]|:|!|\ -|\ in\b)\ *\S.{5} | (?-i:\b(?:ERROR|FATAL|CRITICAL)\b\W+\w.{5})
-    | ^(?-i:E):\ \w | ^error\ \w.{8} | level"?[=:]\ ?"?(?:error|fatal) | ^!\ \w.*error | \*\*\*\ no\ rule
+    (?:^\W*|:\ +|\[)(?:error|fatal|critical|err)(?:\]|:|!|\ -|\ in\b)\ *\S.{5}
+    | (?-i:\b(?:ERROR|FATAL|CRITICAL)\b\W+\w.{5}) | level"?[=:]\ ?"?(?:error|fatal)
+    | ^(?-i:E):\ \w | ^error\ \w.{8} | ^!\ \w.*error | \*\*\*\ no\ rule
 """)
 _CHECK = _any_of(r"""
-    (?-i:\bFAIL(?:ED|URE)?\b) | ^not\ ok\b | ^[✗✖✘×✕●]\ *\S | ^\d+\)\ \S | ^rspec\ \S+:\d | \[fail\w*\] | \.\.\.\ ?(?:failed|error)
-    | ^\[-\]\ \w | ^failure\ in\ 
+    (?-i:\bFAIL(?:ED|URE)?\b) | ^not\ ok\b | ^[✗✖✘✕●\N{MULTIPLICATION SIGN}]\ *\S | ^\d+\)\ \S | ^rspec\ \S+:\d
+    | \[fail\w*\] | \.\.\.\ ?(?:failed|error) | ^\[-\]\ \w
 """)
 _TEST = _any_of(r"""
-    ^(?-i: ---\ FAIL:\ | (?:FAIL|ERROR):\ \w+\ \( | FAIL:\ \S | \[\ +FAILED\ +\]\ \w+[./]\w | (?:Failure|Error):$ )
-    | ^\W*\d+[.)]\ (?:failure|error): | ^not\ ok\ \d | ^_{3,}\ (?!summary|coverage)\S.*\ _{3,}$ | ^----\ \S+\ stdout\ ----
-    | (?<!\ -\ in)\ <<<\ (?:failure|error)!$ | ^●\ .+\ ›\ | ^\S+\ >\ .+\ (?-i:FAILED)$
+    ^(?-i: ---\ FAIL:\s | ERROR:\ \w+\ \( | FAIL:\ \S | \[\ +FAILED\ +\]\ \w+[./]\w | (?:Failure|Error):$ )
+    | ^\W*\d+[.)]\ (?:failure|error): | ^not\ ok\ \d | ^_{3,}\ (?!summary|coverage)\S.*\ _{3,}$
+    | ^----\ \S+\ stdout\ ---- | <<<\ (?:failure|error)!$ | ^●\ .+\ \u203a\s | ^\S+\ >\ .+\ (?-i:FAILED)$
+    | (?-i: \b(?:Failure|\w+\ Error)\ in\ (?:model|test|seed|snapshot)\ \w )  # dbt
 """)
 _COMPLAINT = _any_of(r"""
     \b(?: cannot | can't | could\ not | couldn't | unable\ to | failed\ to | not\ found | no\ such | does\ not | doesn't
-        | did\ not | (?:is|are|was)\ not\ (?:a|an|defined|\w+able|allowed|valid|installed|set|supported)  | must\ (?:be|have|not) | should\ (?:be|have|not) | invalid | undefined | unexpected
-        | missing | denied | refused | timed\ out | mismatch | unknown | unrecognized | unsupported | killed )\b(?![-_./]\w)
-    | \b(?:illegal|unavailable)\b | \bno\ (?:\w+\ ){1,3}(?:found|available) | ^\S+\.\w+:\d+:\ ?[a-z]
+        | did\ not | (?:is|are|was)\ not\ (?:a|an|defined|\w+able|allowed|valid|installed|set|supported)
+        | (?:must|should)\ (?:be|have|not) | no\ (?:\w+\ ){1,3}(?:found|available)
+        | invalid | illegal | undefined | unexpected | unknown | unrecognized | unsupported | unavailable
+        | missing | denied | refused | timed\ out | mismatch | killed )\b(?![-_./]\w)
+    | ^\S+\.\w+:\d+:\ ?[a-z]
 """)
-_WORD = _any_of(
-    r"(?<![\w/.-])(?:errors?|fail(?:ed|ures?|s|ing)?|fatal|exception|abort(?:ed|ing)?|crash(?:ed)?)(?![\w/-]|\.\w)"
-)
+_WORD = _any_of(r"""
+    (?<![\w/.-])(?:errors?|fail(?:ed|ures?|s|ing)?|fatal|exception|abort(?:ed|ing)?|crash(?:ed)?)(?![\w/-]|\.\w)
+""")
+_FAULT = _any_of(r"\bno\s | out\ of | exceeded | too\ many | \ fault | expired | oom")
+"""A well-known fault may be stated with no failure word. The table is slow, so only such lines are looked up in it."""
 
 
 def cue_of(line: str) -> Cue:
@@ -115,16 +128,12 @@ def cue_of(line: str) -> Cue:
     if cue is not Cue.NONE and _WARNING.search(line) and ": error" not in line:
         return min(cue, Cue.WARNING)
     if (cue >= Cue.WORD or _FAULT.search(line)) and (known := known_error(line)) and not known.is_vague:
-        return Cue.REASON if cue is not Cue.COMPLAINT else Cue.ERROR
+        return Cue.ERROR if cue is Cue.COMPLAINT else Cue.REASON
     return cue
 
 
 def is_echo(line: str) -> bool:
     return _ECHO.search(line[:LINE_START].strip()) is not None
-
-
-_FAULT = _any_of(r"\bno\ | out\ of | exceeded | too\ many | \ fault | expired | oom")
-"""A well-known fault may be stated with no failure word. The table is slow, so only such lines are looked up in it."""
 
 
 def _stated_cue(line: str) -> Cue:

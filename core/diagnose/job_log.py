@@ -23,5 +23,5 @@ def diagnose_log(name: str, lines: Iterable[str]) -> tuple[Finding, dict[str, st
     diagnosis = Diagnosis(affected=(str(entity),), cause=facts, traceback=found.traceback and found.traceback.text)
     summary = f"Line {found.number:,} says why it failed" + (f": {known.meaning}." if known.meaning else ".")
     cited = {f"line {row.number}": row.text for row in found.nearby}
-    headline = one_line(f"{entity.key} failed: {found.quote}")
+    headline = one_line(f"{entity.key}: {known.meaning if known.is_exact else found.quote}")
     return Finding(*entity, summary, None, headline, known.next_step, list(cited), diagnosis), cited

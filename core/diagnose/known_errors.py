@@ -37,6 +37,8 @@ class Explanation:
     named: str | None
     """The host, file, table, column or module that the error is about."""
     next_step: str
+    is_exact: bool = False
+    """The meaning says more than the error's own words do, so it may stand in for them in a headline."""
 
 
 KNOWN_ERRORS = tuple(
@@ -79,9 +81,9 @@ def explain(quote: str, context: str = "", *, where: str | None = None, name: st
         found = (re.search(pattern, text) for text in (quote[:_CONTEXT], context) for pattern in thing["patterns"])
         named = next((one_line(":".join(filter(None, match.groups())), 120) for match in found if match), None)
         words["it"] = thing["called"].format(named) if named else thing["otherwise"]
-    return Explanation(
-        known.kind, known.retry, known.meaning.format_map(words), named, known.next_step.format_map(words)
-    )
+    meaning, next_step = known.meaning.format_map(words), known.next_step.format_map(words)
+    is_exact = not known.is_vague and known.kind not in (CauseKind.CODE, CauseKind.DATA, CauseKind.CONFIGURATION)
+    return Explanation(known.kind, known.retry, meaning, named, next_step, is_exact)
 
 
 def known_error(line: str, name: str = "") -> KnownError | None:

@@ -20,10 +20,12 @@ RULES: list[Callable[[Evidence], Cause | None]] = [
 
 
 def find_cause(evidence: Evidence) -> Cause | None:
+    """A dependency's trouble is followed to its own cause, and `origin` is then the last entity on that way."""
     cause = next(filter(None, (rule(evidence) for rule in RULES)), None)
     if cause and cause.origin and (deeper := find_cause(cause.origin)):
         key, events = cause.origin.entity.key, cause.events + deeper.events
         headline, text = f"{key}: {deeper.headline}", f"{cause.text} In {key}: {deeper.text}"
         facts = replace(deeper.facts, kind=cause.facts.kind)
-        return replace(cause, facts=facts, headline=headline, text=text, next_step=deeper.next_step, events=events)
+        origin = deeper.origin or cause.origin
+        return replace(deeper, facts=facts, headline=headline, text=text, events=events, origin=origin)
     return cause

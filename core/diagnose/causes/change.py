@@ -1,10 +1,13 @@
 """Someone changed the entity just before its trouble began."""
 
+import math
+import re
 from dataclasses import replace
 
 from ....catalog.durations import MINUTE
-from ...model.diagnosis import CauseFacts, CauseKind
-from ...text.cause_words import kind_of_change, reports_change
+from ...model.diagnosis import QUOTE_WIDTH, CauseFacts, CauseKind
+from ...model.event import Event
+from ...text.cause_words import LINE_START, kind_of_change, reports_change
 from ...text.escaping import one_line
 from ...text.format import clock, span
 from ...text.log_templates import gist
@@ -15,6 +18,9 @@ from .error_message import error_message
 _REACH = 30 * MINUTE
 _COINCIDENCE = 0.05
 """A change is blamed only if one would come that close before a random moment less often than this."""
+_MOST_EARLIER = 5
+_VERSION_LABELS = ("version", "release", "revision", "commit", "sha", "tag", "image")
+_VERSION = re.compile(r"(?<![\w.])(?:v\d+(?:\.\d+)*|\d+\.\d+\.\d+|(?<=version )\d[\w.]*)(?:-\w+)?\b(?!\.\d)")
 
 
 def recent_change(evidence: Evidence) -> Cause | None:
@@ -31,12 +37,29 @@ def recent_change(evidence: Evidence) -> Cause | None:
         if pace * max(gap, MINUTE) > _COINCIDENCE:
             evidence.ruled_out.append(f"Not blamed: {when}{how_often}")
             continue
-        kind = kind_of_change(log.source, event.text)
-        next_step = f"Roll back that change to {evidence.entity.key}, or compare it with the one before."
-        facts = CauseFacts(CauseKind.CHANGE, changed=one_line(gist(event.text), 300))
-        if error := error_message(evidence):
-            headline, text = f"after {kind}: {error.headline}", f"{kind}, {when}. Since then {error.text}"
-            return Cause(replace(facts, quote=error.facts.quote), headline, text, next_step, [event, *error.events])
-        text = f"{kind}, {when}. Only the timing links them{how_often}"
-        return Cause(facts, f"after {kind}", text, next_step, [event])
+        earlier = [_version(log.event(row)) for row in log.changes(-math.inf, event.at)[-_MOST_EARLIER:]]
+        return _blame(evidence, event, earlier, when, how_often)
     return None
+
+
+def _blame(evidence: Evidence, change: Event, earlier: list[str | None], when: str, how_often: str) -> Cause:
+    key, kind, version = evidence.entity.key, kind_of_change(change.source, change.text), _version(change)
+    before = next((each for each in reversed(earlier) if each and each != version), None)
+    changed, headline = one_line(gist(change.text), QUOTE_WIDTH), f"after {kind}"
+    next_step = f'Roll back the change to {key} of {clock(change.at)}: "{one_line(changed, 120)}".'
+    if version:
+        changed = f"version {before} to {version}" if before else f"version {version}"
+        headline += f" of {version}"
+        next_step = f"Roll back {key} from {version} to {before or 'the version before'}, or compare the two."
+    if not (error := error_message(evidence)):
+        text = f"{kind}, {when}. Only the timing links them{how_often}"
+        return Cause(CauseFacts(CauseKind.CHANGE, changed=changed), headline, text, next_step, [change])
+    facts = replace(error.facts, kind=CauseKind.CHANGE, changed=changed)
+    headline, text = f"{headline}: {error.headline}", f"{kind}, {when}. Since then {error.text}"
+    return Cause(facts, headline, text, next_step, [change, *error.events], traceback=error.traceback)
+
+
+def _version(change: Event) -> str | None:
+    labelled = (value for label, value in change.labels.items() if label.lower() in _VERSION_LABELS)
+    stated = _VERSION.findall(change.text[:LINE_START])
+    return one_line(next(labelled, stated[-1] if stated else ""), 60) or None

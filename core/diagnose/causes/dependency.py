@@ -9,7 +9,8 @@ from ...model.event import Event
 from ...text.cause_words import dependency_named
 from ...text.format import clock
 from ...text.log_templates import gist
-from ..cause import Cause, quoted
+from ..cause import Cause, quoted, substance
+from ..event_errors import error_in
 from ..evidence import Evidence
 
 _MOST_HOPS = 3
@@ -24,6 +25,7 @@ def failing_dependency(evidence: Evidence) -> Cause | None:
     others = scope.events.counts(scope.select(), evidence.entity.label, start, evidence.now) if evidence.errors else {}
     for error in evidence.errors[:SEVERAL]:
         named = dependency_named(gist(error.first.text), others, key)
+        named = named or dependency_named(error_in(error.first.text).quote, others, key)
         if named and named not in evidence.path and (theirs := evidence.about(named)).symptom:
             return _blame(theirs, f"{key} reports {quoted(error.first)}", [error.first])
     if scope.traced_sources and (suspect := _suspect_downstream(evidence)):
@@ -44,12 +46,11 @@ def _suspect_downstream(evidence: Evidence) -> Suspect | None:
 def _blame(theirs: Evidence, link: str, events: list[Event]) -> Cause:
     key, scope = theirs.entity.key, theirs.scope
     text = f"it depends on {key}, where the trouble starts. {link}."
+    facts = CauseFacts(CauseKind.DEPENDENCY, substance(events[0]) if events else None)
     if theirs.symptom:
         text += f" {key} has been failing since {clock(theirs.onset)}."
         events = [*events, theirs.symptom.first]
     else:
         latest = Reading(scope.events, scope.vocabulary, theirs.selection, theirs.start, theirs.now, 1)
         events = [*events, *(line.event for line in latest.lines())]
-    return Cause(
-        CauseFacts(CauseKind.DEPENDENCY), f"it depends on {key}", text, f"Look at {key} first.", events, theirs
-    )
+    return Cause(facts, f"it depends on {key}", text, f"Look at {key} first.", events, theirs)

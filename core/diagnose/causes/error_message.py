@@ -1,10 +1,9 @@
 """One of the entity's own lines says why it fails."""
 
-from ...model.diagnosis import CauseFacts, CauseKind
-from ...text.escaping import one_line
+from ...model.diagnosis import CauseFacts
 from ...text.format import clock
-from ...text.log_templates import gist
 from ..cause import Cause, quoted, substance
+from ..event_errors import error_in
 from ..evidence import Evidence
 from ..known_errors import explain
 
@@ -16,9 +15,14 @@ def error_message(evidence: Evidence) -> Cause | None:
     event, often = error.first, f"{error.count:,} times from" if error.count > 1 else "once, at"
     text = f"it reports {quoted(event, 300)}, {often} {clock(event.at)}"
     text += " and not in the events before." if error.is_new else "."
-    facts = CauseFacts(CauseKind.CODE, one_line(substance(event), 300))
-    known = explain(gist(event.text), name=key)
-    if known.meaning and known.kind not in (CauseKind.CODE, CauseKind.DATA):
-        return Cause(facts, known.meaning, f"{known.meaning}: {text}", known.next_step, [event])
-    next_step = f"Fix this error in {key}. Its full text: prefect-triage read --contains {event.id}"
-    return Cause(facts, substance(event), text, next_step, [event])
+    said, quote = error_in(event.text), substance(event)
+    known = explain(quote, f"{said.quote}\n{said.context}", where=said.where, name=key)
+    return Cause(
+        CauseFacts(known.kind, quote, said.where, retry=known.retry),
+        known.meaning if known.meaning and known.is_exact else quote,
+        f"{known.meaning}: {text}" if known.is_exact else text,
+        f"For {key}: {known.next_step[0].lower()}{known.next_step[1:]}",
+        [event],
+        named=known.named,
+        traceback=said.traceback and said.traceback.text,
+    )

@@ -21,8 +21,12 @@ def exhausted_resource(evidence: Evidence) -> Cause | None:
         others = (each for each in before if not signal or each.key != signal.key)
         if not (signal := next((s for s in others if s.limit and (s.current or 0) >= _NEAR_LIMIT * s.limit), None)):
             return None
-        headline = f"{one_line(signal.subject, 60)} is near its limit"
-        text, next_step = f"it is out of headroom: {signal.text}", f"Give {key} more of it, or shed load."
+        subject = one_line(signal.subject, 60)
+        headline = f"{subject} is near its limit"
+        text, next_step = (
+            f"it is out of headroom: {signal.text}",
+            f"Raise the limit on {subject} of {key}, or shed load.",
+        )
     if reading := evidence.latest_reading(signal):
         return Cause(CauseFacts(CauseKind.RESOURCE), headline, f"{text} [{reading.id}].", next_step, [reading])
     return Cause(CauseFacts(CauseKind.RESOURCE), headline, f"{text}.", next_step)

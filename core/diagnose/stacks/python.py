@@ -1,7 +1,7 @@
 """Reads Python tracebacks, as the interpreter, rich and pytest print them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ _LINK = re.compile(r"\s*(?:During handling of the above exception|The above exce
 _GUTTER = re.compile(r" *[|+](?: |$)")
 _MEMBER = re.compile(r"( *)\+-(\+-)?-+ (?:\d+|\.\.\.) -+$")
 _GROUP_END = re.compile(r" *\+-{20,}$")
+_PANEL = re.compile(r"((?:│ )*)╭─+ Sub-exception #(\d+) ")
 _FRAME = re.compile(r'\s*File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
 _RICH_FRAME = re.compile(r"│ (?P<path>\S+):(?P<line>\d+)(?: in (?P<function>\S+))? *│")
 _PYTEST_FRAME = re.compile(r"(?P<path>\S+\.py):(?P<line>\d+):(?: in (?P<function>\S+)| ?[\w.]*)$")
@@ -30,7 +31,7 @@ _MOST_MESSAGE_LINES = 40
 def read_python(lines: Sequence[str]) -> list[Stack]:
     """The last traceback comes first, since a program that went on has survived the earlier ones."""
     reader, margin = _Reader(), ""
-    for row, line in enumerate(lines):
+    for row, line in enumerate(_without_panels(lines)):
         # A tool that shows another's traceback indents it, or puts its own name before each line.
         if (header := _HEADER.search(line)) and "─" not in line:
             margin = line[: header.start()]
@@ -43,6 +44,21 @@ def read_python(lines: Sequence[str]) -> list[Stack]:
     for raised in (raised for stack in stacks for raised in stack.chain):
         _claim_installed_flow(raised.frames)
     return stacks
+
+
+def _without_panels(lines: Sequence[str]) -> Iterator[str]:
+    """Rich draws each member of a group in a panel. This rewrites the panels as the interpreter's dividers."""
+    depth = 0
+    for line in lines:
+        if depth and line.startswith("│ " * (depth - 1) + "╰"):
+            depth, line = depth - 1, "+" + "-" * 36
+        if panel := _PANEL.match(line):
+            depth = len(panel[1]) // 2 + 1
+            yield f"+-{'+-' * (panel[2] == '1')}--- {panel[2]} ---"
+        elif depth and line.startswith("│ " * depth):
+            yield line[2 * depth : -2 * depth].rstrip()
+        else:
+            yield line
 
 
 @dataclass
@@ -65,7 +81,8 @@ class _Reader:
             self.finished.append(Stack(chain, range(self.start, self.end + 1), self.others))
 
     def read(self, row: int, line: str) -> None:
-        if self.is_grouped and (member := _MEMBER.match(line)):
+        if self.levels and (member := _MEMBER.match(line)):
+            self.is_grouped = True
             self.is_past_first_member |= not member[2]
             self.levels.append([])
             self.is_linked = True

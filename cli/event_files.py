@@ -1,0 +1,43 @@
+"""Loads saved events into a database that is thrown away afterwards, for `replay` and `why --events`."""
+
+import tempfile
+import time
+from collections.abc import Generator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ..catalog.schema import Catalog
+from ..core.rules.arrivals import Arrivals
+from ..core.rules.project import Project, open_project
+from ..core.sources.intake import load_file
+from ..core.store.database import database_url
+from ..core.text.format import counted
+from .options import parse_pair, resolve
+from .output import progress, warn
+
+
+@contextmanager
+def throwaway_project(catalog: Catalog) -> Generator[Project]:
+    with tempfile.TemporaryDirectory(prefix="triage-") as folder:
+        project = open_project(catalog, resolve, url=database_url("events.db", Path(folder)))
+        with closing(project.db):
+            yield project
+
+
+def load_events(project: Project, pairs: list[str], arrivals: Arrivals | None = None) -> None:
+    files = [(project.catalog.source(name), Path(file)) for name, file in (parse_pair(p, "SOURCE=FILE") for p in pairs)]
+    now = time.time()
+    for source, path in files:
+        with progress(f"Loading {path.name}", path.stat().st_size if path.is_file() else None) as advance:
+            receipt = load_file(
+                arrivals.reading_field(source) if arrivals else source,
+                path,
+                arrivals or project.events,
+                now=now,
+                progress=advance,
+            )
+        if receipt.errors:
+            warn(f"{path}: {counted(receipt.rejected, 'line')} rejected; the first problem is on {receipt.errors[0]}")
+        for warning in receipt.warnings:
+            warn(f"{path}: {warning}")
+    project.events.maintain(now)

@@ -1,0 +1,105 @@
+"""Diagnoses everything that is wrong in a project's events at one time, with one finding for each origin."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...catalog.durations import MINUTE
+from ...catalog.triggers import Schedule
+from ..detect.engine import Engine
+from ..evidence.scope import Scope
+from ..evidence.suspects.ranking import Suspect
+from ..evidence.suspects.search import SuspectSearch
+from ..model.diagnosis import CauseKind, Severity, diagnosis_of
+from ..model.entity import Entity
+from ..model.finding import Finding
+from ..model.signal import Signal
+from ..text.escaping import one_line
+from ..text.format import counted
+from .causes import find_cause
+from .diagnosis import diagnose
+from .evidence import Evidence, watching_everything
+
+_WINDOWS = (3 * MINUTE, 10 * MINUTE, 30 * MINUTE)
+"""When nobody says how long the trouble has lasted, the shortest that shows a clear suspect is taken."""
+_MOST_ENTITIES = 100
+_MOST_NAMED = 5
+
+
+def diagnose_events(scope: Scope, at: float, window: float | None = None) -> list[Finding]:
+    """Someone has said that there is trouble, so the likeliest suspect is diagnosed even if no detector alarms."""
+    lengths = (window,) if window else _WINDOWS
+    start, suspects = _suspects(scope, at, lengths)
+    ranked = {Entity(scope.key_label, suspect.key): suspect for suspect in suspects}
+    alarms = _alarms(scope, at - lengths[-1], at)
+    troubled = [entity for place, entity in enumerate(ranked) if not place or entity in alarms]
+    evidence = {
+        entity: Evidence(scope, entity, alarms.get(entity, ()), start, at)
+        for entity in list(dict.fromkeys([*troubled, *alarms]))[:_MOST_ENTITIES]
+    }
+    return list(_by_origin(evidence, ranked))
+
+
+def _suspects(scope: Scope, end: float, lengths: Sequence[float]) -> tuple[float, list[Suspect]]:
+    start = end - lengths[0]
+    found = SuspectSearch(scope, scope.select(), scope.key_label, start, end).suspects
+    return (start, found) if (found and found[0].is_clear) or len(lengths) == 1 else _suspects(scope, end, lengths[1:])
+
+
+def _alarms(scope: Scope, start: float, end: float) -> dict[Entity, list[Signal]]:
+    """The alarming signals of each entity, worst first."""
+    catalog = scope.catalog
+    scheduled = [trigger for trigger in catalog.triggers if isinstance(trigger.condition, Schedule)]
+    signals = {
+        (signal.key, signal.kind): signal
+        for trigger in (watching_everything(catalog), *(each for each in scheduled if each.key_field))
+        for signal in Engine(scope.events, catalog, trigger, scope.params).signals(start // MINUTE * MINUTE, end)
+    }
+    alarms: dict[Entity, list[Signal]] = {}
+    for signal in sorted(signals.values(), key=lambda signal: -signal.severity):
+        if signal.alarming:
+            alarms.setdefault(signal.entity, []).append(signal)
+    return alarms
+
+
+def _by_origin(evidence: dict[Entity, Evidence], suspects: dict[Entity, Suspect]) -> Iterator[Finding]:
+    """An origin is an entity that others depend on, or a host that the errors of several name."""
+    groups: dict[Entity, list[Evidence]] = defaultdict(list)
+    known = dict(evidence)
+    for entity, own in evidence.items():
+        cause, origin = find_cause(own), entity
+        if cause and cause.origin:
+            origin = known.setdefault(cause.origin.entity, cause.origin).entity
+        elif cause and cause.facts.kind is CauseKind.DEPENDENCY and cause.named:
+            origin = Entity("host", cause.named)
+        groups[origin].append(own)
+    for origin, members in groups.items():
+        lead = known.get(origin, members[0])
+        finding = diagnose(lead, None, suspects.get(lead.entity))
+        victims = [member.entity for member in members if member.entity != origin]
+        if victims and (origin in known or len(members) > 1):
+            finding = _with_victims(finding, origin, victims, [signal for one in members for signal in one.signals])
+        elif not lead.signals and not suspects[lead.entity].is_clear:
+            finding = _as_doubtful(finding)
+        yield finding
+
+
+def _with_victims(finding: Finding, origin: Entity, victims: Sequence[Entity], signals: Sequence[Signal]) -> Finding:
+    named = ", ".join(one_line(victim.key, 60) for victim in victims[:_MOST_NAMED])
+    more = f" and {len(victims) - _MOST_NAMED:,} more" if len(victims) > _MOST_NAMED else ""
+    diagnosis = replace(
+        finding.diagnosis or diagnosis_of(origin, signals),
+        severity=diagnosis_of(origin, signals).severity,
+        affected=tuple(dict.fromkeys(map(str, (finding.entity, *victims)))),
+    )
+    headline = finding.headline
+    if finding.entity != origin:
+        headline = f"{counted(len(victims), victims[0].label)} fail in their calls to {origin.key}"
+    summary = f"{finding.summary}\nFailing because of {origin.key}: {named}{more}."
+    return replace(finding, label=origin.label, key=origin.key, headline=headline, summary=summary, diagnosis=diagnosis)
+
+
+def _as_doubtful(finding: Finding) -> Finding:
+    summary = f"Nothing stands out clearly, so this may be noise.\n{finding.summary}"
+    diagnosis = finding.diagnosis and replace(finding.diagnosis, severity=Severity.INFO)
+    return replace(finding, summary=summary, diagnosis=diagnosis)
