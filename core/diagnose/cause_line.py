@@ -110,7 +110,7 @@ def _reason_for_test(rows: list[Row], cues: list[Cue], title: int) -> int:
         if cues[place] is Cue.TEST and place > title + 1:
             break
         text, is_near = rows[place].text, place <= title + _TEST_REACH
-        is_known = place == title + 1 and (known := known_error(text)) and not known.is_vague
+        is_known = place <= title + 2 and (known := known_error(text)) and not known.is_vague
         if text.startswith("E   ") or (is_near and cues[place] is Cue.REASON) or is_known:
             return place
     return title + (rows[title].text.endswith(":") and title + 1 < len(rows))
