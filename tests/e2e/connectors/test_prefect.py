@@ -8,6 +8,7 @@ import pytest
 from prefect_triage.core.diagnose.flows.diagnosis import diagnose_flows
 from prefect_triage.core.rules.examination import examine
 from prefect_triage.core.sources.connectors import prefect_runs
+from prefect_triage.core.sources.connectors.prefect_rest.reader import PrefectReader
 from prefect_triage.core.text.format import iso
 
 FLOWS = """
@@ -141,3 +142,14 @@ def test_a_server_that_is_down_is_reported_and_caught_up_with(source, team, free
 
 def test_no_server_is_started_when_none_is_named(source):
     assert "set PREFECT_API_URL" in source("prefect").pull()
+
+
+def test_a_quiet_reading_and_a_quiet_examination_make_few_requests(source, team, monkeypatch):
+    for _ in range(30):
+        team.run("COMPLETED")
+    it, sent, send = source("prefect", tags=[team.tag]), [], PrefectReader._send
+    assert it.pull() is None
+    monkeypatch.setattr(PrefectReader, "_send", lambda *call, **options: sent.append(call) or send(*call, **options))
+    assert it.pull() is None and (reading := len(sent)) <= 4
+    assert examine(it.project, it.source, time.time()) is None and len(sent) - reading <= 25
+    print("requests:", reading, len(sent) - reading)

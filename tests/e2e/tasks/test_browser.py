@@ -95,7 +95,7 @@ def test_from_the_overview_to_an_incident_its_run_and_that_runs_child(demo, chro
         assert page.get_by_text("Finding", exact=True).first.is_visible()
 
         page.goto(overview)
-        artifact(page, "6 open incidents").get_by_role("link", name=re.compile("^invoices/prod")).click()
+        artifact(page, "6 open incidents").get_by_role("link", name=re.compile("^invoices")).click()
         card = artifact(page, "Root cause")
         assert "parse_amount" in card.locator("pre").inner_text() and "task_engine" not in card.inner_text()
         photograph(page, card, "flow-card")

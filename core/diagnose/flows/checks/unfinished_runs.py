@@ -55,12 +55,30 @@ def unfinished_runs(survey: Survey) -> Iterator[Finding]:
         for id, each in stalled.items()
         if id in own or each.blockages or each.parents or each.stall.run.state.type is StateType.CANCELLED
     ]
-    for shared in grouped(relevant, lambda each: (each.stall.origin, each.stall.cause.kind)):
-        own_groups = grouped(shared, lambda each: survey.entity(each.stall.run))
-        if (origin := shared[0].stall.origin) and len(own_groups) > 1:
+    yield from _findings(activity, relevant)
+
+
+def _findings(activity: Activity, stalled: list[_Stalled]) -> Iterator[Finding]:
+    """Stalls of one kind are one finding if they share a deployment, an origin or a dead process."""
+    dead = [each for each in stalled if each.stall.cause.kind is CauseKind.WORKER]
+    inner = {
+        each.stall.run.id for each in dead if each.stall.run.parent_task_run_id and not each.stall.run.deployment_id
+    }
+    parents = {
+        task.state.child_flow_run_id: each for each in dead if inner for task in activity.open_tasks(each.stall.run.id)
+    }
+
+    def outermost(each: _Stalled) -> Stall:
+        id = each.stall.run.id
+        return outermost(parents[id]) if id in inner and id in parents else each.stall
+
+    stalled = sorted(stalled, key=lambda each: outermost(each) is not each.stall)
+    for shared in grouped(stalled, lambda each: (outermost(each).origin, each.stall.cause.kind)):
+        groups = grouped(shared, lambda each: activity.survey.entity(outermost(each).run))
+        if (origin := shared[0].stall.origin) and len(groups) > 1:
             yield _of_stalls(activity, origin, shared)
         else:
-            yield from (_of_stalls(activity, survey.entity(group[0].stall.run), group) for group in own_groups)
+            yield from (_of_stalls(activity, activity.survey.entity(group[0].stall.run), group) for group in groups)
 
 
 def _given_up(survey: Survey) -> list[FlowRun]:

@@ -65,10 +65,10 @@ class Activity:
     def named(self, run: FlowRun) -> str:
         return f"{self.survey.entity(run).key} run {run.name}"
 
-    def durations(self, run: FlowRun) -> list[float]:
-        """How long its deployment's recent completed runs took. Empty if there are too few to compare with."""
+    def durations(self, run: FlowRun, least: int = _ENOUGH_HISTORY) -> list[float]:
+        """How long its deployment's recent completed runs took. Empty if there are fewer than `least`."""
         seconds = [each.total_run_time for each in self.survey.history(Pipeline.of(run)) if each.has_completed]
-        return seconds if len(seconds) >= _ENOUGH_HISTORY else []
+        return seconds if len(seconds) >= least else []
 
     def lost_worker(self, run: FlowRun) -> Worker | None:
         """The worker that took the run, if it has gone offline."""

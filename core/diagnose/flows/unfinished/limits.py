@@ -96,7 +96,8 @@ def cancelled_by_limits(activity: Activity) -> Iterator[Blockage]:
         if found := deployment_limit(activity, runs):
             held_since = min((due_at(holder) for holder in found.holders), default=0)
             runs = [each for each in runs if each.state.timestamp >= held_since or each is run]
-            severity = found.severity if len(runs) >= _MANY_CANCELLED else Severity.INFO
+            is_long = len(runs) >= _MANY_CANCELLED and longest_wait(activity, runs) > _patience(activity, found.holders)
+            severity = Severity.WARNING if is_long else Severity.INFO
             summary = f'Its strategy is CANCEL_NEW, so they ended with "{_CANCELLED_BY_LIMIT}", and will not run.'
             if runs:
                 yield replace(found, waiting=runs, severity=severity, summary=summary)

@@ -76,7 +76,8 @@ def _dead(activity: Activity, run: FlowRun) -> Stall | None:
 
 def _hung(activity: Activity, run: FlowRun, age: float) -> Stall | None:
     usual = activity.durations(run)
-    allowed = _TIMES_LONGEST * max(usual) + SETTLES_IN if usual else activity.survey.expected.stuck_after
+    allowed = _TIMES_LONGEST * max(activity.durations(run, 1), default=0) + SETTLES_IN
+    allowed = allowed if usual else max(allowed, activity.survey.expected.stuck_after)
     if age <= allowed:
         return None
     silent_for = activity.now - max(activity.last_progress(run.id), run.state.timestamp)

@@ -1,6 +1,5 @@
 """The times at which a schedule calls for a run. Prefect's own code works them out, so daylight saving agrees."""
 
-import asyncio
 from datetime import UTC, datetime
 
 from .....catalog.durations import DAY, HOUR, MINUTE
@@ -15,12 +14,13 @@ def slots(schedule: Schedule, start: float, end: float, most: int = _MOST_SLOTS)
     """The first slots from `start` to `end`, both included. A schedule that Prefect cannot read has none."""
     # Importing Prefect takes a second, which a diagnosis that needs no schedule is spared.
     from prefect.server.schemas.schedules import CronSchedule, IntervalSchedule, RRuleSchedule
+    from prefect.utilities.asyncutils import run_coro_as_sync
 
     fields = schedule.schedule
     kind = CronSchedule if "cron" in fields else RRuleSchedule if "rrule" in fields else IntervalSchedule
     first, last = datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(end, UTC)
     try:
-        dates = asyncio.run(kind.model_validate(fields).get_dates(most, first, last)) if start <= end else []
+        dates = run_coro_as_sync(kind.model_validate(fields).get_dates(most, first, last)) if start <= end else []
     except ValueError:
         return []
     return [at for date in dates if start <= (at := date.timestamp()) <= end]

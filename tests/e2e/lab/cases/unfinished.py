@@ -132,6 +132,9 @@ def case_17_a_parent_that_waits_for_a_hung_subflow(lab):
     lab.run_directly(deployed, QUICK, QUICK, QUICK)
     run = in_its_task(lab, lab.start(deployed))
     lab.expect(deployed, later=310, key=f"{lab.case}-child", affected=deployed.name, summary=run["name"])
+    # From a time when no more heartbeats have come, the one process that runs both seems dead.
+    (dead,) = [finding for finding in lab.why(later=700) if lab.case in finding.key]
+    assert dead.key == deployed.name and f"deployment={lab.case}-child" in dead.diagnosis.affected
     release(deployed)
 
 
