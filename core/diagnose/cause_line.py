@@ -121,7 +121,7 @@ def _indent(row: Row) -> int:
 
 
 def _failed_step(rows: list[Row]) -> range:
-    """The output of the first step that failed, where the runner marks its steps. Otherwise it is the whole log."""
+    """The first step that failed, where the runner marks its steps. Otherwise, all after the last good one."""
     start = 0
     for place, row in enumerate(rows):
         if end := _STEP_END.match(row.text):
@@ -130,7 +130,7 @@ def _failed_step(rows: list[Row]) -> range:
                 named = [at for at in starts if f'"{rows[at].text[2:40]}' in row.text]
                 return range((named or starts or [start])[-1], place + 1)
             start = place + 1
-    return range(len(rows))
+    return range(start, len(rows))
 
 
 def _described(rows: list[Row], place: int, title: str = "") -> CauseLine:

@@ -33,6 +33,8 @@ class Cue(IntEnum):
     """It is a compiler's error, an exception, a failed assertion or a well-known fault."""
     TEST = 14
     """It opens a test runner's report of one failure. Passing tests log errors too, so this outranks them all."""
+    STOPPED = 20
+    """The runner says that it stopped the job, so whatever came before did not end it."""
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -66,6 +68,7 @@ _ECHO = _any_of(r"""
     | (?:see|check)\ (?:the\ )?(?:above|logs?|output) | re-?run\ (?:with|maven|the) | full\ stack\ ?trace
     | for\ more\ (?:information|details) | \[help\ \d\] | total\ time: | ^info\ visit | ^done\ in\ \d
     | ^\W*(?:errors?|fail(?:ed|ures?)?|failed\ (?:tests|examples))\W*$ | ^traceback\ \( | above\ exception
+    | \ summary\W*$ | ^travis_(?:time|fold): | ^\#\#\[endgroup | ^--?[a-z][\w-]*.*\ \ \S  # headings, marks and usage
 """)
 _WARNING = _any_of(r"""
     ^\W*(?:\w+\W+)?(?:warn(?:ing)?|deprecat\w+|note|hint|debug)\b | \bwarning\b\W | :\ note:\s
@@ -101,12 +104,16 @@ _TEST = _any_of(r"""
     | ^----\ \S+\ stdout\ ---- | <<<\ (?:failure|error)!$ | ^●\ .+\ \u203a\s | ^\S+\ >\ .+\ (?-i:FAILED)$
     | (?-i: \b(?:Failure|\w+\ Error)\ in\ (?:model|test|seed|snapshot)\ \w )  # dbt
 """)
+_STOPPED = _any_of(r"""
+    ^no\ output\ has\ been\ received | ^too\ long\ with\ no\ output
+    | \bjob\b.*(?:exceeded\ the\ maximum|execution\ took\ longer\ than)
+""")
 _COMPLAINT = _any_of(r"""
     \b(?: cannot | can't | could\ not | couldn't | unable\ to | failed\ to | not\ found | no\ such | does\ not | doesn't
         | did\ not | (?:is|are|was)\ not\ (?:a|an|defined|\w+able|allowed|valid|installed|set|supported)
         | (?:must|should)\ (?:be|have|not) | no\ (?:\w+\ ){1,3}(?:found|available)
         | invalid | illegal | undefined | unexpected | unknown | unrecognized | unsupported | unavailable
-        | missing | denied | refused | timed\ out | mismatch | killed )\b(?![-_./]\w)
+        | missing | denied | refused | timed\ out | mismatch | killed | exceed(?:s|ed) )\b(?![-_./]\w)
     | ^\S+\.\w+:\d+:\ ?[a-z]
 """)
 _WORD = _any_of(r"""
@@ -120,6 +127,8 @@ def cue_of(line: str) -> Cue:
     line = line[:LINE_START].strip()
     if _HARMLESS.search(line):
         return Cue.NONE
+    if _STOPPED.search(line):
+        return Cue.STOPPED
     if _TEST.search(line):
         return Cue.TEST
     cue = _stated_cue(_NOTHING_FAILED.sub("", line))

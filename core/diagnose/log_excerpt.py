@@ -3,7 +3,10 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
+
+import orjson
 
 from .failure_cues import HINTS, Cue, cue_of
 
@@ -11,7 +14,7 @@ _BATCH_CHARS = 500_000
 _TAIL_BATCHES = 4
 _TAIL_LINES = 15_000
 _LONGEST_LINE = 2000
-_MOST_LOOKED_AT = 100
+_MOST_LOOKED_AT = 50
 """Of each batch before the tail, this many lines are judged."""
 _MOST_PASSAGES = 20
 _MOST_SHAPES = 200_000
@@ -22,6 +25,12 @@ _STAMP = re.compile(
     r"(?:[\w.-]+ +\| (?=\S| {2,}))?"  # docker compose
     r"(?:\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.,\d]*(?:Z|[+-]\d\d:?\d\d)?\]? (?:std(?:out|err) [FP] )?"
     r"|#\d+ \d+\.\d+ )?"  # docker build
+)
+_JSON_FIELDS = (
+    ("level", "levelname", "severity"),
+    ("message", "msg", "log", "event"),
+    ("error", "err"),
+    ("exc_info", "exception", "traceback", "stack", "stack_trace", "stacktrace"),
 )
 _STREAMED = re.compile(r"\| INFO +\| (?:Flow|Task) run '[^']*' - (?:PID \d+ stream output:)?")
 
@@ -66,7 +75,7 @@ class _Skimmer:
         if len(self._seen) < _MOST_SHAPES:
             self._seen.update(places)
         for place in _hinted(batch, new):
-            if (cue := cue_of(_cleaned(batch[place]))) >= Cue.CHECK:
+            if (cue := max(cue_of(_cleaned(part)) for part in _parts(batch[place])[-_AFTER:])) >= Cue.CHECK:
                 start = max(place - _BEFORE, 0)
                 self._passages.append((cue, first + start, batch[start : place + _AFTER]))
         self._passages = sorted(self._passages, key=lambda passage: passage[:2])[-_MOST_PASSAGES:]
@@ -77,12 +86,16 @@ class _Skimmer:
 
 def _hinted(batch: list[str], places: list[int]) -> list[int]:
     """The places whose lines hold a hint. Lines with a rare hint come first, so that a flood of one hides no other."""
-    lowered = [batch[place].lower() for place in places]
-    whole = "\n".join(lowered)
-    found = [
-        [place for place, line in zip(places, lowered, strict=True) if hint in line] for hint in HINTS if hint in whole
-    ]
-    return list(dict.fromkeys(place for some in sorted(found, key=len) for place in some))[:_MOST_LOOKED_AT]
+    whole = "\n".join([batch[place] for place in places]).lower()
+    found = sorted((list(islice(_lines_holding(hint, whole), _MOST_LOOKED_AT)) for hint in HINTS), key=len)
+    return list(dict.fromkeys(places[line] for lines in found for line in lines))[:_MOST_LOOKED_AT]
+
+
+def _lines_holding(hint: str, text: str) -> Iterator[int]:
+    line = start = 0
+    while (at := text.find(hint, start)) >= 0:
+        line, start = line + text.count("\n", start, at), at + len(hint)
+        yield line
 
 
 def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
@@ -100,12 +113,27 @@ def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _parts(line: str) -> list[str]:
-    """A carriage return starts the line again, as in a progress bar."""
-    return [part for part in line.split("\r") if part] or [""]
+    """A carriage return starts the line again, as in a progress bar. A JSON record may hold many lines."""
+    return [part for part in re.split("[\r\n]", _unwrapped(line)) if part] or [""]
+
+
+def _unwrapped(line: str) -> str:
+    """Gives the level, message and traceback of a record that is logged as JSON. Any other line stays as it is."""
+    try:
+        record: dict[str, Any] = orjson.loads(line) if line.startswith("{") else {}
+    except orjson.JSONDecodeError:
+        return line
+    level, message, error, trace = (
+        next((record[name] for name in names if isinstance(record.get(name), str)), "") for names in _JSON_FIELDS
+    )
+    if not message:
+        return line
+    said = f"{message}: {error}" if error else message
+    return f"{level.upper()} {said}\n{trace}" if level else f"{said}\n{trace}"
 
 
 def _cleaned(line: str) -> str:
-    line = _ESCAPES.sub("", line[:_LONGEST_LINE]).rstrip()
+    line = _ESCAPES.sub("", line[:_LONGEST_LINE]).replace("\N{NO-BREAK SPACE}", " ").rstrip()
     for prefix in (_STAMP, _STREAMED, _STAMP):
         line = line[found.end() :] if (found := prefix.match(line)) else line
     return line

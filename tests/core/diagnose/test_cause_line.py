@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -28,6 +29,9 @@ $ ./check
 →three files need formatting
 The command "./check" exited with 1.
 fatal: could not upload the report""",
+    "the runner's own stop": """
+--- FAIL: TestFlaky (0.00s)
+→ERROR: Job failed: execution took longer than 1h0m0s seconds""",
     "a dbt model": """
 10:00:01  1 of 2 ERROR creating sql table model shop.orders ..... [ERROR in 0.05s]
 10:00:02  Completed with 1 error and 0 warnings:
@@ -89,6 +93,14 @@ def test_a_cause_anywhere_in_a_long_log_is_found_among_errors_that_the_job_lives
     lines = [f"{rng.choice(['INFO loaded', 'ERROR skipped'])} row {rng.getrandbits(32):x}" for _ in range(5000)]
     lines.insert(place := rng.randrange(len(lines)), "OSError: [Errno 28] No space left on device")
     assert find_cause_line(lines).number == place + 1
+
+
+def test_a_traceback_is_read_from_a_json_record_and_from_a_web_page():
+    trace = 'Traceback (most recent call last):\n  File "/app/load.py", line 3, in parse\nKeyError: 7'
+    record = json.dumps({"level": "error", "message": "the load failed", "exc_info": trace})
+    for text in (record, trace.replace(" ", "\N{NO-BREAK SPACE}")):
+        found = find_cause_line(["{not json", text])
+        assert (found.quote, found.where) == ("KeyError: 7", "load.py:3 in parse")
 
 
 def test_secrets_are_masked_in_all_that_is_given_back():

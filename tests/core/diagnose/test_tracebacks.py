@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import traceback
+from itertools import product
 
 import httpx
 import pydantic
@@ -83,12 +84,23 @@ def after_control_flow():
         parse_amount()
 
 
-@pytest.mark.parametrize("render", [plain, rich, indented])
-@pytest.mark.parametrize("function", [parse_amount, wrapped, grouped, nested, group_wrapped, after_control_flow])
+@pytest.mark.parametrize(
+    ("function", "render"),
+    [
+        *product([parse_amount, wrapped, after_control_flow], [plain, rich, indented]),
+        *product([grouped, nested, group_wrapped], [plain, indented]),
+    ],
+)
 def test_the_real_error_and_its_place_are_found_under_any_wrapping(function, render):
     found = read_traceback(f"Encountered exception during execution:\n{printed(function, render)}")
     assert found.quote == "ValueError: could not convert string to float: '12,50 EUR'"
     assert found.where == f"test_tracebacks.py:{parse_amount.__code__.co_firstlineno + 1} in parse_amount"
+
+
+@pytest.mark.parametrize("function", [grouped, nested, group_wrapped])
+def test_rich_shows_a_groups_first_member_without_its_cause(function):
+    found = read_traceback(printed(function, rich))
+    assert found.quote == "RuntimeError: could not load invoice 7" and found.where.endswith(" in wrapped")
 
 
 def test_what_a_wrapper_adds_is_kept():
