@@ -1,6 +1,6 @@
 """Plays three stories against `up` on a real server with scheduled ticks, and prints the messages that arrive.
 
-It takes about ten minutes, and exits with 1 if a service's last message is not the expected one.
+It takes about 24 minutes, and exits with 1 if a service's last message is not the expected one.
 """
 
 import json
@@ -18,7 +18,7 @@ from typing import Any
 import httpx
 import yaml
 
-MINUTES = 10
+MINUTES = 23
 EXPECTED = {"was-silent": "is failing", "relapses": "is failing", "heals": "has recovered"}
 received: list[dict[str, Any]] = []
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...catalog.agents import Agent
-from ...catalog.durations import HOUR, MINUTE
+from ...catalog.durations import MINUTE
 from ..detect.detector import Symptom
 from ..detect.detectors import symptom_of
 from ..detect.engine import Engine
+from ..detect.source_series import LATELY
 from ..diagnose.diagnosis import as_recovered, describe, diagnose
 from ..diagnose.evidence import Evidence
 from ..diagnose.examined import examined_finding
@@ -58,16 +59,14 @@ def _is_over(assignment: Assignment, scope: Scope, entity: Entity, signals: Sequ
     trigger, now = assignment.trigger, assignment.now
     params = next((agent.params for agent in scope.catalog.agents_on(trigger)), scope.params)
     engine = Engine(scope.events, scope.catalog, trigger, params, only=entity)
-    start = max(assignment.at if now - assignment.at >= MINUTE else assignment.start, now - HOUR)
     own = narrowed_to(selection_of(trigger), entity)
-    is_absent = any(symptom_of(signal) is Symptom.ABSENCE for signal in signals)
-    if not is_absent and any(
-        late.seconds > trigger.step for late in scope.events.lateness(own, now, assignment.watched_from)
-    ):
-        # Its events come late, so the present is the time of the newest one.
-        newest = next((float(frame.times[-1]) for frame in scope.events.scan(own, 0, now, newest_first=True)), now)
-        now = newest // MINUTE * MINUTE + MINUTE
-        start = now - min(trigger.step, HOUR)
+    if not any(symptom_of(signal) is Symptom.ABSENCE for signal in signals):
+        # Where events come late, the present is as far as they have come.
+        for late in scope.events.lateness(own, now, assignment.watched_from):
+            if late.seconds > LATELY:
+                newest = (float(frame.times[-1]) for frame in scope.events.scan(own, 0, now, newest_first=True))
+                now = min(now, (late.known_until or next(newest, now)) // MINUTE * MINUTE + MINUTE)
+    start = now - min(LATELY, now - assignment.at if now - assignment.at >= MINUTE else trigger.step)
     if not signals or any(one.alarming and one.entity == entity for one in engine.signals(start, now, signals)):
         return False
     return len(engine.recovered(signals, start, now)) == len(signals)

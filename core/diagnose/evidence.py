@@ -69,7 +69,7 @@ class Evidence:
     @cached_property
     def logs(self) -> dict[str, EventLog]:
         """Its events in each source, from a while before the trouble until now."""
-        since, filters = min((signal.since for signal in self.signals), default=self.start), self.selection.filters
+        since, filters = min(map(_latest_onset, self.signals), default=self.start), self.selection.filters
         return {
             name: EventLog(self.scope, Selection((name,), filters), since, self.now) for name in self.selection.sources
         }
@@ -137,7 +137,7 @@ class Evidence:
             for failure in episode.failures
             if self._tells_why(failure) and self._belongs(failure, episode)
         ]
-        return sorted(found, key=lambda error: (not self._is_grave(error), error.first.at))
+        return sorted(found, key=lambda error: (not self._is_grave(error), not error.is_new, error.first.at))
 
     @cached_property
     def suspects(self) -> SuspectSearch:
@@ -167,3 +167,8 @@ class Evidence:
 
 def _may_be_failures(signal: Signal) -> bool:
     return symptom_of(signal) in (Symptom.FAILURES, Symptom.OTHER) and signal.kind != Unreachable.kind
+
+
+def _latest_onset(signal: Signal) -> float:
+    """A new error in trouble that has lasted a while is a new cause, and is explained from its own start."""
+    return signal.changed_at if signal.changed_at > signal.since + 2 * LEAD else signal.since

@@ -47,6 +47,8 @@ class SignalFinder:
             known |= {each: signal for each, (seen_at, signal) in recent.items() if end <= seen_at + patience}
             start = max(end - trigger.step, visibility.resumed_at // MINUTE * MINUTE)
             raised = engine.signals(start, end, list(known.values()), visibility)
+            # A detector carries a signal over while it waits for a reading. Waiting for late events is not that.
+            raised = [s for s in raised if not (s is known.get(identity(s)) and visibility.lag_of(s.entity, end))]
             recent |= {identity(signal): (end, signal) for signal in reversed(raised)}
             has_ended = end <= visibility.now + MINUTE  # a manual tick may look at a window that is not over yet
             found += [(end, signal) for signal in raised if has_ended or symptom_of(signal) is not Symptom.ABSENCE]

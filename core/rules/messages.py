@@ -30,9 +30,9 @@ def tell_unconcluded(session: Session, run: Run, now: float) -> None:
 def tell_recovered(session: Session, incident: Incident, rows: Sequence[TrackedSignal], now: float) -> None:
     """If nobody was told of the trouble while it lasted, this is the only message, so it also says what happened."""
     finding, lines = _latest_finding(session, incident), list[str]()
-    if rows:
-        began, ended = min(row.signal["since"] for row in rows), max(row.last_at for row in rows)
-        lines.append(f"It began at {clock(began)}, and was last seen in the window to {clock(ended)}.")
+    if rows and (onsets := [signal["since"] for signal in finding.signals if signal["alarming"]]):
+        ended = max(row.last_at for row in rows)
+        lines.append(f"It began at about {clock(min(onsets))}, and was last seen in the window to {clock(ended)}.")
     if incident.told_at is None:
         lines += ["It was over before anyone was told.", finding.summary]
     else:

@@ -36,6 +36,10 @@ CLEARLY_MORE = 3
 """...or at this many times the rate of events."""
 LONGEST_BACKOFF = 4 * HOUR
 SHORTEST_RECOVERY = 5 * MINUTE
+LONG_WINDOW = 30 * MINUTE
+"""A signal must stay away for two windows, but one of this length is enough."""
+RELAPSE_WITHIN = HOUR
+"""Trouble that is back this soon may be flapping, so it must then stay away for longer than it did this time."""
 LONGEST_DOUBT = 2 * DAY
 """A signal that is neither raised nor proven over ends after this long, since its entity is probably gone."""
 REACH_BACK = HOUR
@@ -69,7 +73,7 @@ class Recovery(NamedTuple):
 
 def recovery_time(trigger: Trigger) -> int:
     """How long a signal must stay away before it can be over."""
-    return max(2 * trigger.step, SHORTEST_RECOVERY)
+    return max(min(2 * trigger.step, max(trigger.step, LONG_WINDOW)), SHORTEST_RECOVERY)
 
 
 def step_of(project: Project, trigger_name: str) -> int:
@@ -82,7 +86,7 @@ def is_grave(row: TrackedSignal) -> bool:
 
 def tracked_for(session: Session, trigger: Trigger, agent: Agent, oldest_end: float) -> list[TrackedSignal]:
     """The signals that are still of concern, and those that a window from `oldest_end` on could raise again."""
-    recent = col(TrackedSignal.ended_at) >= oldest_end - trigger.cooldown
+    recent = col(TrackedSignal.ended_at) >= oldest_end - max(trigger.cooldown, RELAPSE_WITHIN)
     is_live = or_(col(TrackedSignal.presence) != Presence.OVER, col(TrackedSignal.state) != SignalState.REVIEWED)
     own = select(TrackedSignal).filter_by(trigger=trigger.name, agent=agent.name).order_by(col(TrackedSignal.id))
     return list(session.exec(own.where(or_(is_live, recent))))
@@ -224,7 +228,10 @@ class Tracker:
             self._update(same, signal, at, again)
         else:
             shared = next((row.incident_id for row in near if row.incident_id and not row.ended_at), None)
-            self._add(signal, at).incident_id = shared if signal.alarming else None
+            calm = min((at - row.last_at for row in known if row.identity == wanted and row.last_at < at), default=0)
+            added = self._add(signal, at)
+            added.incident_id = shared if signal.alarming else None
+            added.calm_for = max(2 * calm, LONG_WINDOW) if signal.alarming and 0 < calm <= RELAPSE_WITHIN else 0
 
     def sweep(self, judged_to: float, unreachable: Collection[str], recoveries: Mapping[str, Recovery]) -> None:
         """Ends each signal that has stayed away long enough, and whose detector has proof that it is over."""
@@ -233,7 +240,7 @@ class Tracker:
             if row.presence is Presence.ACTIVE and row.signal["source"] in unreachable and not is_crossing:
                 row.last_at = max(row.last_at, judged_to)  # nobody can see it, so it may be going on
             at, is_proven = recoveries.get(row.identity, Recovery(judged_to, is_crossing))
-            if row.presence is not Presence.OVER and row.last_at + self._recovery <= at:
+            if row.presence is not Presence.OVER and row.last_at + max(self._recovery, row.calm_for) <= at:
                 row.presence = Presence.UNCONFIRMED
                 if is_proven or row.last_at + LONGEST_DOUBT <= at:
                     end(row, at)

@@ -106,12 +106,13 @@ class Capacity(Detector):
         means, unit = ratio(readings.total[row], readings.count[row]), "%" if kind.full_scale == 100 else ""
         current, limit = float(means[usage.latest[row]]), f"{number(kind.limit or 0)}{unit}"
         text = f"{one_line(key.subject, 100)} is at {number(current)}{unit}"
+        read_at = float(timeline.starts[usage.latest[row]] + timeline.widths[usage.latest[row]] / 2)
         was_full = highest(usage.peaks[row, :hour_ago][-TUNING.usual_buckets :]) >= TUNING.full
         if level >= TUNING.full and (ongoing or not was_full):
             text, left = f"{text}, at its limit of {limit}", 0
         elif math.isfinite(left) and (ongoing or not _has_come_back(usage, row, timeline.bucket(since))):
             text += f" and {'rising' if kind.worse > 0 else 'falling'} {number(pace * HOUR * usage.sizes[row])} an hour"
-            text += f" since {clock(since)}: {limit} at about {clock(timeline.end + left)}"
+            text += f" since {clock(since)}: {limit} at about {clock(read_at + left)}"
             text += f", {span(left)} after this reading"
         else:
             is_near_its_peak = level >= max(TUNING.high, highest(used[hour_ago:]) - TUNING.least_rise)
@@ -132,7 +133,7 @@ class Capacity(Detector):
             current=current,
             usual=usual,
             limit=kind.limit,
-            reaches_limit_at=timeline.end + left if left else None,
+            reaches_limit_at=read_at + left if left else None,
             grave=left < TUNING.grave_within,
             measurement=series.name,
             labels=series.labels,

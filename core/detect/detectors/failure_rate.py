@@ -46,7 +46,7 @@ class Tuning:
     eased: float = 2.0  # at this, it is no longer raised
     patience: float = 15 * MINUTE  # nor is it after this long without a failure...
     patience_pauses: float = 3.0  # ...and this many of the usual pauses between them
-    proof_of_health: float = 5.0  # at this, it is over
+    proof_of_health: float = 9.0  # at this, it is over
     # How it is described.
     least_events: int = 10  # the latest share is taken over at least this many events
     rate_padding: int = 5  # added to the count, so that a few more failures do not read as a multiple

@@ -52,8 +52,8 @@ class NewError(Detector):
         return "logs a new error"
 
     def _new(self, source: SourceSeries, lines: Counts) -> Iterator[Signal]:
-        timeline = source.timeline
-        recent = lines.hits[:, timeline.last(TUNING.patience) :].any(axis=1)
+        timeline, lately = source.timeline, source.timeline.last(TUNING.patience)
+        recent = lines.hits[:, lately:].any(axis=1)
         first = (lines.hits > 0).argmax(axis=1)
         young = (timeline.starts[first] >= timeline.end - TUNING.new_for) & lines.hits[:, timeline.window :].any(axis=1)
         lasting = abs(source.since(self.kind, lines.keys) - timeline.end) < TUNING.longest
@@ -63,7 +63,10 @@ class NewError(Detector):
             # If the message had been as likely all along, this is how surprising it is that all of them came late.
             surprise = seen * math.log1p(before / after)
             ongoing = source.ongoing[self.kind].get(key)
-            if not ongoing and (seen < SEVERAL or surprise < CERTAIN * source.strictness):
+            # One stray line does not bring back a burst that is over.
+            due = seen * timeline.widths[lately:].sum() / timeline.widths[at:].sum()
+            is_stray = hits[lately:].sum() < min(SEVERAL, due / 2)
+            if not ongoing and (seen < SEVERAL or is_stray or surprise < CERTAIN * source.strictness):
                 continue
             since = ongoing.since if ongoing else float(timeline.starts[at])
             known_for = span(since - float(timeline.starts[(among > 0).argmax()]))

@@ -11,7 +11,7 @@ from ...text.format import clock, number, span
 from ..arrays import Bools, Floats, last_true
 from ..detector import Detector, Symptom
 from ..layout import Role
-from ..shares import CERTAIN
+from ..shares import CERTAIN, SEVERAL
 from ..source_series import SourceSeries
 from ..timeline import DAYS, FINE, Timeline
 from ..traffic import Traffic, pace_on_other_days, traffic_chart, traffic_of
@@ -40,6 +40,7 @@ class Tuning:
     known_hours: int = 6
     least_wait: float = 2 * HOUR
     seldom_idle: float = 0.1  # one that is idle in more hours than this may rest at weekends
+    back_share: float = 0.1  # it is over once this share of its average traffic is back
     entity_severity: float = 7.0
     source_severity: float = 9.0
     doubtful_severity: float = 0.9
@@ -60,11 +61,17 @@ class NoData(Detector):
         return list(self._silent(source, whole)) or list(self._silent(source, each))
 
     def is_over(self, signal: Signal, source: SourceSeries) -> bool:
-        """Events must be back. An entity that comes back only to fail has not recovered."""
+        """Events must be back at something like their old pace. A stray one is no recovery, and nor are failures."""
         timeline, row = source.timeline, source.layout.entities.get(signal.entity, slice(None))
-        after = timeline.starts >= signal.since
-        failed = [source.summed(group)[row][..., after].sum() for group in source.layout.groups[Role.FAILURE].values()]
-        return bool(source.events_of(signal.entity)[after].sum() > 2 * max(failed, default=0))
+        events, after = source.events_of(signal.entity), timeline.starts >= signal.since
+        if not events[after].any() or not events[~after].any():
+            return source.is_sending(signal.entity) and bool(events[after].any())
+        pace = events[~after].sum() / (signal.since - timeline.starts[(events > 0).argmax()])
+        back = np.maximum.accumulate(after & (events > 0)) & (timeline.ends > timeline.end - max(HOUR, 2 / pace))
+        due = pace * timeline.widths[back].sum()
+        failed = [source.summed(group)[row][..., back].sum() for group in source.layout.groups[Role.FAILURE].values()]
+        needed = max(min(SEVERAL, due / 2), TUNING.back_share * due, 2 * max(failed, default=0) + 1)
+        return bool(events[back].sum() >= needed) and source.is_sending(signal.entity)
 
     def headline(self, signal: Signal) -> str:
         return "has gone silent"

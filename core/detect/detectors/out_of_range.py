@@ -18,7 +18,7 @@ from ....catalog.durations import DAY, HOUR
 from ...model.signal import Kind, Signal
 from ...text.escaping import one_line
 from ...text.format import clock, number, span
-from ..arrays import TINY, Bools, Floats, highest, last_true, quantile, ratio, steps
+from ..arrays import TINY, Bools, Floats, highest, last_true, lowest, quantile, ratio, steps
 from ..detector import Detector, Symptom
 from ..metric_kinds import Behaviour
 from ..rows import Readings
@@ -53,6 +53,7 @@ class Tuning:
     leniency: float = 0.5  # multiplies every margin, so that it does not come and go at the edge
     new_normal: float = 6 * HOUR  # after this long the new level is accepted
     new_normal_when_worse: float = DAY  # the same, where the name says that the new level is worse
+    still_moving: float = 0.01  # neither applies while it keeps widening its range by this share
     patience: float = 3 * HOUR  # it stands for this long without a new reading
     least_width: float = 0.1  # for severity, a range is at least this share of its upper edge wide
     severities: tuple[float, float] = (1.5, 8.0)
@@ -151,10 +152,11 @@ class OutOfRange(Detector):
 
 def _is_still_moving(timeline: Timeline, readings: Readings) -> Bools:
     """Whether the last hours averaged beyond anything before them. A level that keeps moving is no new normal."""
-    recent = timeline.last(TUNING.new_normal)
+    recent = timeline.last(TUNING.new_normal / 2)
     level = ratio(readings.total[:, recent:].sum(axis=1), readings.count[:, recent:].sum(axis=1))
     before = ratio(readings.total[:, :recent], readings.count[:, :recent])
-    return (level > highest(before)) | (level < -highest(-before))
+    low, high = lowest(before), highest(before)
+    return np.maximum(level - high, low - level) > TUNING.still_moving * (high - low)
 
 
 def _excursions(timeline: Timeline, readings: Readings, past: Bools, strictness: Floats) -> dict[int, _Excursion]:

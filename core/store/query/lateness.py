@@ -29,6 +29,8 @@ class Lateness:
     source: str
     seconds: float
     """Its events from this long ago may still be on their way."""
+    known_until: float | None
+    """Where delays are its rhythm, the time of the newest event that came late. Later ones may be missing."""
     clock_offset: float = 0
     """Set when every event is late by the same whole number of half hours, as with a wrong time zone."""
 
@@ -50,11 +52,13 @@ def lateness(
     runner_up, longest = np.sort(delays, axis=1)[:, -2:].T
     is_once = (runner_up * _MARGIN < longest)[:, None] & (delays > HOUR)
     delays = np.where(is_once, delays.clip(max=(edges[:-1] - watched_from).clip(0)), delays)
-    delays[now - ends > np.maximum(LATELY, 2 * delays)] = 0
-
-    worst = delays.max(axis=1, initial=0)
-    last_long = len(ends) - 1 - (delays * _CAUGHT_UP >= worst[:, None])[:, ::-1].argmax(axis=1)
-    since = {row: float(ends[last_long[row]] + _BUCKET) for row in np.flatnonzero(worst > _LONG).tolist()}
+    worst = np.where(now - ends <= np.maximum(LATELY, 2 * delays), delays, 0).max(axis=1, initial=0)
+    is_long = (delays * _CAUGHT_UP >= worst[:, None]) & (delays > 0)
+    last_long = len(ends) - 1 - is_long[:, ::-1].argmax(axis=1)
+    # A delay that keeps coming is a rhythm, even beside prompt events, as when one of a service's hosts uploads hourly.
+    earlier = np.where(is_long & (ends <= (ends[last_long] - worst / 2)[:, None]), ends, -np.inf).max(axis=1)
+    may_be_over = (worst > _LONG) & (ends[last_long] - earlier > 2 * worst)
+    since = {row: float(ends[last_long[row]] + _BUCKET) for row in np.flatnonzero(may_be_over).tolist()}
     starts = sorted({at for at in since.values() if at < now})
     later = count_events([*starts, now]) if starts else None
     counts = dict(zip((series[:2] for series in later.series), later.count, strict=True)) if later else {}
@@ -65,7 +69,10 @@ def lateness(
             seconds = float(delays[row, last_long[row] + 1 :].max(initial=0))
         if seconds:
             offset = _clock_offset(lags.low[row], lags.high[row], ends > now - LATELY) if seconds > _LONG else 0
-            yield Lateness(series.entity, series.source, seconds * (_MARGIN if seconds > _LONG else 1), offset)
+            known_until = None if row in since else float(edges[last_long[row]] - lags.low[row, last_long[row]])
+            yield Lateness(
+                series.entity, series.source, seconds * (_MARGIN if seconds > _LONG else 1), known_until, offset
+            )
 
 
 def _clock_offset(low: Floats, high: Floats, is_recent: Mask) -> float:

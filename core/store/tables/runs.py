@@ -239,6 +239,8 @@ class TrackedSignal(EntityRow, table=True):
     dismissed_at: float | None = column(Double, default=None)
     dismissal: str | None = column(AnyText, default=None)
     """What the agent said when it concluded without telling anyone."""
+    calm_for: float = column(Double, default=0.0)
+    """How long a relapse must stay away before it is over."""
     ended_at: float | None = column(Double, default=None)
     """The end of the window in which it was found to be over."""
     silence_id: int | None = None

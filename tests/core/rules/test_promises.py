@@ -115,7 +115,7 @@ def test_a_run_that_does_not_conclude_still_sends_the_cause(cli, agent, event, s
         catalog[agent] |= limits
         [message] = Story(**catalog).serves(0, 60).fails(60, 90).messages(cli, *AFTER_HISTORY)
     assert (message["event"], message["affected"]) == (event, ["service=checkout"])
-    assert "checkout is failing: upstream timed out" in message["summary"]
+    assert "checkout is failing" in message["summary"] and message["cause"]["quote"] == "upstream timed out"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,8 @@ def test_a_leak_that_keeps_growing_never_becomes_normal(cli):
 def test_a_new_error_in_known_trouble_is_told(cli):
     story = Story().serves(0, 2 * H).fails(2 * H, 3 * H)
     story.serves(3 * H, 4 * H, status="500", text="ERROR write failed: no space left on device")
-    assert told(story.messages(cli)) == [FINDING, FINDING]
+    messages = story.messages(cli)
+    assert told(messages) == [FINDING, FINDING] and "no space left" in messages[1]["cause"]["quote"]
 
 
 def test_a_window_that_has_not_ended_closes_nothing():
@@ -205,3 +206,41 @@ def test_a_window_that_has_not_ended_closes_nothing():
 def test_an_arrival_field_that_no_event_has_is_refused(cli):
     Story().serves(0, 10).replay(cli)
     assert "no event has the field 'came'" in cli("replay", "--events", "web=events.ndjson", "--arrived", "came").err
+
+
+def test_a_failing_host_that_uploads_hourly_is_not_hidden_by_one_that_streams(cli):
+    story = Story().serves(0, 7 * H, per_minute=1)
+    story.serves(0.5, 250.5, per_minute=1).fails(250.5, 7 * H - 1, per_minute=1)
+    assert set(told(story.messages(cli, arrives=lambda at: batched(H)(at) if at % 1 else at))) == {FINDING}
+
+
+def test_a_stray_event_does_not_revive_a_dead_service(cli):
+    story = Story().serves(0, 2 * H).serves(0, 5 * H, "search", 2)
+    story.event(150, status="200")
+    assert told(story.messages(cli)) == [FINDING]
+
+
+def test_a_stray_error_after_a_recovery_is_no_new_incident(cli):
+    story = Story(trigger={"condition": {"every": "2m"}}).serves(0, H).fails(H, 80).serves(80, 130)
+    story.event(110, status="500", text="upstream timed out")
+    assert told(story.messages(cli, *AFTER_HISTORY)) == [FINDING, RECOVERED]
+
+
+def test_a_measurement_that_is_uploaded_hourly_recovers(cli):
+    story = Story(trigger={"condition": {"every": "20m"}})
+    for at in range(0, 10 * H, 2):
+        story.event(at, rss_mb=(2000 if 3 * H <= at < 5 * H else 500) + at % 7)
+    assert told(story.messages(cli, arrives=batched(H))) == [FINDING, RECOVERED]
+
+
+def test_flapping_pages_twice_at_most(cli):
+    story = Story(trigger={"condition": {"every": "2m"}}).serves(0, H)
+    for at in range(H, 150, 15):
+        story.fails(at, at + 4).serves(at + 4, at + 15)
+    events = [event for event, _ in told(story.serves(150, 200).messages(cli, *AFTER_HISTORY))]
+    assert events.count("finding") <= 2 and events[-1] == "recovered"
+
+
+def test_an_outage_early_in_a_long_window_is_told_as_recovered(cli):
+    story = Story(trigger={"condition": {"every": "1h"}}).serves(0, 125).fails(125, 140).serves(140, 5 * H)
+    assert told(story.messages(cli)) == [RECOVERED]

@@ -9,7 +9,7 @@ from prefect_triage.core.rules.signal_state import ALLOWED_MOVES, queue_again
 from prefect_triage.core.store.tables.runs import SignalState, TrackedSignal
 
 SIGNAL_FIELDS = "presence run_id failures retry_at waiting_for notified silence_id reviewed_at reviewed_severity"
-SIGNAL_FIELDS += " ended_at was_grave is_told is_told_grave dismissed_at dismissal"
+SIGNAL_FIELDS += " calm_for ended_at was_grave is_told is_told_grave dismissed_at dismissal"
 OWNED = {
     "core/rules/signal_state.py": {"TrackedSignal", "state", "reviewed_rate", *SIGNAL_FIELDS.split()},
     "core/rules/incidents.py": {"Incident", "state", "closed_at", "flagged_at"},

@@ -76,6 +76,7 @@ def _record_what_was_told() -> None:
     op.execute("UPDATE incident SET can_recover = TRUE WHERE id IN (SELECT incident_id FROM tracked_signal)")
     for name in ("was_grave", "is_told", "is_told_grave"):
         op.add_column("tracked_signal", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("tracked_signal", sa.Column("calm_for", sa.Double[float](), nullable=False, server_default="0"))
     op.add_column("tracked_signal", sa.Column("dismissal", sa.Text()))
     for name in ("dismissed_at", "ended_at"):
         op.add_column("tracked_signal", sa.Column(name, sa.Double[float]()))
