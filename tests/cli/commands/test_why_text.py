@@ -46,7 +46,7 @@ def test_what_cannot_be_read_is_refused(cli, tmp_path, arguments):
     assert cli("why", *arguments).code
 
 
-def why_events(cli, tmp_path, errors, at="2026-03-03T11:00:00Z"):
+def why_events(cli, tmp_path, errors, at="2026-03-03T11:00:00Z", more=()):
     """Two hours of three services, of which the last five minutes have the given errors."""
     rows = [
         {
@@ -59,7 +59,7 @@ def why_events(cli, tmp_path, errors, at="2026-03-03T11:00:00Z"):
         for service in ("cart", "search", "stock")
     ]
     (tmp_path / "catalog.yaml").write_text(CATALOG)
-    (tmp_path / "events").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "events").write_text("\n".join(map(json.dumps, [*rows, *more])))
     return cli("why", "--events", "logs=events", "--at", at, "--json")
 
 
@@ -84,6 +84,16 @@ def test_unrelated_failures_stay_apart_and_a_traceback_is_read(cli, tmp_path):
         "cart": "pipes.py:24 in parse_amount",
         "search": None,
     }
+
+
+def test_a_deploy_is_named_by_its_version(cli, tmp_path):
+    deploys = [
+        {"ts": f"2026-03-03T{time}:00Z", "service": "cart", "message": f"deployed {version}"}
+        for time, version in (("09:10", "1.4.2"), ("10:54", "2.0.0"))
+    ]
+    (row,) = why_events(cli, tmp_path, {"cart": TRACE}, more=deploys).rows
+    assert (row["cause"]["kind"], row["cause"]["changed"]) == ("change", "version 1.4.2 to 2.0.0")
+    assert "2.0.0" in row["headline"] and "cart from 2.0.0 to 1.4.2" in row["next_step"]
 
 
 def test_nothing_after_the_given_time_is_seen(cli, tmp_path):
