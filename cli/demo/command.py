@@ -117,7 +117,7 @@ def _shop_open(project: Project, origin: float) -> Generator[None]:
 def _flows_running() -> Generator[None]:
     """Runs the shop's flows beside the block, and waits for them. The copy makes them a team's own code, not ours."""
     script, log = Path("pipelines.py"), Path("pipelines.log")
-    script.write_bytes(files(__package__).joinpath(script.name).read_bytes())
+    script.write_bytes(files("prefect_triage.cli.demo").joinpath(script.name).read_bytes())
     with log.open("w") as output, subprocess.Popen([sys.executable, script], stdout=output, stderr=output) as flows:
         yield
     if flows.returncode:

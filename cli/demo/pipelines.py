@@ -26,10 +26,10 @@ def total_invoices(amounts: list[str]) -> float:
 
 
 @flow
-def invoices() -> float:
+def invoices() -> None:
     """Version 2.0.0 began to take invoices from the German shop."""
     run = (context := FlowRunContext.get()) and context.flow_run
-    return total_invoices(["8.00", "12,50 EUR" if run and run.deployment_version == "2.0.0" else "12.50"])
+    total_invoices(["8.00", "12,50 EUR" if run and run.deployment_version == "2.0.0" else "12.50"])
 
 
 @task

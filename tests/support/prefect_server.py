@@ -92,10 +92,10 @@ class PrefectServer:
         return self.request("POST", path, body)
 
     def request(self, method, path, body=None):
-        for _ in range(20):  # 503 means that SQLite was busy; Prefect's own client tries again too
+        for attempt in range(40):  # 503 means that SQLite was busy; Prefect's own client tries again too
             if (response := self.http.request(method, path, json=body)).status_code != 503:
                 break
-            time.sleep(0.2)
+            time.sleep(0.2 + attempt / 10)
         return response.json() if response.raise_for_status().content else None
 
     def flow_runs(self, tag):

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from prefect_triage.core.text.escaping import chat, markdown, one_line, plain
+from prefect_triage.core.text.escaping import chat, code_block, markdown, one_line, plain
 from prefect_triage.core.text.format import sparkline
 
 PIECES = [*"\\`*_[]()<>&|~#!@:-+=.{}%;\n\t\x1b ", "://", "www.", "http", "a", "é", "1", "&#64;", "&lt;", "<img src=x>"]
@@ -49,3 +49,9 @@ def test_plain_holds_no_control_character(text):
 )
 def test_sparkline(values, line):
     assert sparkline(values) == line
+
+
+@given(st.text("`~\n\r a<"))
+def test_no_line_of_a_code_block_can_close_it(text):
+    opening, *inside, closing = code_block(text).split("\n")
+    assert opening == f"{closing}text" and not any(closing in line or "\r" in line for line in inside)

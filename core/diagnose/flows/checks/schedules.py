@@ -212,7 +212,7 @@ def _doubled(survey: Survey, runs: Sequence[FlowRun], newest: dict[str | None, f
             next_step = (
                 f"Remove one of the schedules: prefect deployment schedule ls {shlex.quote(entity.key)} lists them."
             )
-        if any(run.start_time for run in twins):
+        if any(run.run_count for run in twins):
             next_step += f" Check what the runs of {clock(_due(twins[0]))} wrote for doubled data."
         diagnosis = Diagnosis(
             Severity.WARNING,

@@ -13,9 +13,9 @@ _NODES = re.compile(r"\d+/\d+ nodes are available: (.+?)(?:\. |\.?$)")
 
 
 def pod_cannot_start(failed: FailedRun) -> RunCause | None:
-    """It also judges runs that are still Pending. A pod that got past these would have given the run a start time."""
+    """It also judges runs that are still Pending. Once the flow has run, these lines are of trouble that passed."""
     run = failed.run
-    if run.start_time or not (line := failed.line_with(*_NO_IMAGE, *_NO_NODE, "is crash-looping")):
+    if run.run_count or not (line := failed.line_with(*_NO_IMAGE, *_NO_NODE, "is crash-looping")):
         return None
     quote = line.partition(" Resolution: ")[0]
     if any(phrase in line for phrase in _NO_IMAGE):

@@ -1,3 +1,4 @@
+import json
 from datetime import datetime
 
 import pytest
@@ -6,6 +7,8 @@ from prefect_triage.catalog.errors import CatalogError
 from prefect_triage.core.sources.connectors.prefect_rest.records import Schedule
 from prefect_triage.core.sources.connectors.prefect_rest.slots import last_slot
 from prefect_triage.core.sources.connectors.prefect_runs import Judge
+from support.incidents import saved
+from support.timelines import chain
 
 
 def slow_marks(durations):
@@ -47,3 +50,18 @@ def test_the_last_slot_of_a_schedule(schedule, expected):
     assert last_slot(Schedule(id="s", schedule=schedule), noon) == (
         expected and datetime.fromisoformat(expected).timestamp()
     )
+
+
+def test_saved_flow_runs_are_replayed_with_no_server(cli, tmp_path):
+    def run(hour, kind, message=None):
+        at = f"2026-03-03T{hour:02}:00:00Z"
+        state = {"id": f"s{hour}", "type": kind, "name": kind.title(), "timestamp": at, "message": message}
+        return {"id": f"r{hour}", "flow_id": "orders", "state": state, "start_time": at, "end_time": at}
+
+    failure = "Flow run encountered an exception: KeyError: 'customer_id'"
+    runs = [*(run(hour, "COMPLETED") for hour in range(6)), *(run(hour, "FAILED", failure) for hour in (6, 7))]
+    (tmp_path / "runs.json").write_text(json.dumps(runs))
+    sources = [{"name": "web", "connector": "prefect"}]
+    saved(chain(sources=sources, trigger={"condition": {"every": "1h"}}))
+    (message,) = cli("replay", "--events", f"web={tmp_path / 'runs.json'}", "--messages", "--json").rows
+    assert message["key"] == "orders" and "KeyError" in message["cause"]["quote"]
