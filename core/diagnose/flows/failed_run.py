@@ -63,6 +63,6 @@ class RunCause:
     task: TaskRun | None = None
     """The task run in which it went wrong."""
     origin: Entity | None = None
-    """A host, repository or work pool. Runs that fail on the same origin, with the same kind, are one finding."""
+    """Such as a host or a work pool. Runs that fail on the same origin, in the same way, are one finding."""
     detail: str = ""
     """A further sentence for the summary."""

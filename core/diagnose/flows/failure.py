@@ -1,7 +1,7 @@
 """Reads what is needed to explain one failed run, following a failed subflow down to where the trouble starts."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...model.diagnosis import CauseKind
 from ...sources.connectors.prefect_rest.reader import PAGE, any_of, in_state
@@ -10,7 +10,6 @@ from .changes import Changes, changes_between
 from .engine_words import ERROR, NEXT_ATTEMPT
 from .failed_run import FailedRun, RunCause
 from .lineage import DEEPEST, not_started, parents_of
-from .real_error import real_error
 from .run_rules import RUN_RULES
 from .survey import HISTORY_RUNS, Pipeline, Survey
 from .track_record import TrackRecord, same_error, track_record
@@ -37,21 +36,35 @@ def cause_of(failed: FailedRun) -> RunCause:
     return next(filter(None, (rule(failed) for rule in RUN_RULES)), unknown)
 
 
-def examine_failure(survey: Survey, failed: FailedRun) -> Failure:
+def examine_failure(survey: Survey, asked: FailedRun) -> Failure:
+    failed, cause = asked, cause_of(asked)
     for _ in range(DEEPEST):
-        error = real_error(failed)
-        child_id = error and error.task and error.task.state.child_flow_run_id
-        if not (child := child_id and survey.reader.one(FlowRun, f"/flow_runs/{child_id}")) or not child.has_failed:
+        if not (child := _child_to_blame(survey, failed.run, cause)):
             break
-        failed = read_failed_run(survey, child)
+        cause = cause_of(failed := read_failed_run(survey, child))
     run, parents = failed.run, parents_of(survey, failed.run)
-    record = track_record(run, failed.history)
+    record, of_asked = track_record(run, failed.history), track_record(asked.run, asked.history)
+    if failed is not asked:
+        # A subflow may have completed since for another parent or another input, and that fixes nothing.
+        is_part_of_it = asked.run.has_failed and not run.deployment_id
+        value = of_asked.failing_value or record.failing_value
+        record = replace(of_asked if is_part_of_it else record, fixed_by=of_asked.fixed_by, failing_value=value)
     # A subflow with no deployment is deployed with its parent, so the parent's version and settings are its own.
     deployed = next((each for each in (run, *parents) if each.deployment_id), run)
-    changes = _changes(survey, record if deployed is run else track_record(deployed, history_of(survey, deployed)))
-    stopped = [each for each in (run, *parents) if each.has_failed]
+    changes = _changes(survey, track_record(deployed, history_of(survey, deployed)))
+    stopped = [record.run, *(each for each in (run, *parents) if each.has_failed and each.id != record.run.id)]
     waiting = not_started(survey, stopped, record.last_good) if run.has_failed and not record.fixed_by else []
-    return Failure(failed, cause_of(failed), record, changes, tuple(parents), tuple(waiting))
+    return Failure(failed, cause, record, changes, tuple(parents), tuple(waiting))
+
+
+def _child_to_blame(survey: Survey, run: FlowRun, cause: RunCause) -> FlowRun | None:
+    if not (cause.task and (child_id := cause.task.state.child_flow_run_id)):
+        return None
+    was_stopped = run.state.type is StateType.CRASHED or cause.kind is CauseKind.TIMEOUT
+    if was_stopped and cause.task.state.type is not StateType.FAILED:
+        return None  # The subflow was only cut short along with its parent.
+    child = survey.reader.one(FlowRun, f"/flow_runs/{child_id}")
+    return child if child and child.has_failed else None
 
 
 def history_of(survey: Survey, run: FlowRun) -> list[FlowRun]:
@@ -90,13 +103,11 @@ def read_failed_run(survey: Survey, run: FlowRun) -> FailedRun:
 
 
 def _of_last_attempt(logs: list[Log]) -> tuple[Log, ...]:
-    """An attempt ends when the engine tries again, or when the run finishes and a person retries it later."""
-    ends = [
-        place + 1
-        for place, log in enumerate(logs)
-        if not log.task_run_id and log.message.startswith((NEXT_ATTEMPT, "Beginning flow run", "Worker '"))
-    ]
-    return tuple(logs[max(ends, default=0) :])
+    """An attempt starts when the engine tries again, or when a worker takes up a run that a person has retried."""
+    own = [(place, log.message) for place, log in enumerate(logs) if not log.task_run_id]
+    starts = [place for place, message in own if message.startswith((NEXT_ATTEMPT, "Beginning flow run"))]
+    starts += [place for place, message in own if message.startswith("Worker '")][1:]
+    return tuple(logs[max(starts, default=0) :])
 
 
 def _changes(survey: Survey, record: TrackRecord) -> Changes:

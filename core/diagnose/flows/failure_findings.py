@@ -21,12 +21,14 @@ _MOST_NAMES, _MOST_LINKS = 5, 10
 
 
 def findings_of(survey: Survey, failures: Iterable[Failure]) -> list[Finding]:
-    groups: dict[tuple[Entity, CauseKind], list[Failure]] = {}
+    groups: dict[tuple[Entity, CauseKind, str], list[Failure]] = {}
     for failure in sorted(failures, key=lambda each: -each.failed.run.ended_at):
         is_failing = failure.failed.run.has_failed and not failure.record.fixed_by
-        origin = (is_failing and failure.cause.origin) or survey.entity(failure.failed.run)
-        groups.setdefault((origin, failure.cause.kind), []).append(failure)
-    return [_merged(survey, origin, group) for (origin, _), group in groups.items()]
+        cause, own = failure.cause, survey.entity(failure.failed.run)
+        # The detail tells errors of one kind apart, such as a host that is down from one that throttles.
+        origin, detail = (cause.origin, cause.detail) if is_failing and cause.origin else (own, "")
+        groups.setdefault((origin, cause.kind, detail), []).append(failure)
+    return [_merged(survey, origin, group) for (origin, *_), group in groups.items()]
 
 
 def listed(names: Sequence[str]) -> str:
@@ -71,6 +73,8 @@ def _finding(survey: Survey, failure: Failure) -> Finding:
     if comforted := _completed_anyway(failure):
         how = "check the state of its subflow" if comforted is not run else "call .result() on its futures"
         step += f" To have {survey.entity(comforted).key} fail when this happens, {how}."
+    elif retry is Retry.YES and run.deployment_id and not (failure.record.fixed_by or failure.parents):
+        step += f" To retry it: prefect flow-run retry {run.id}"
     hit = (run, *failure.parents, *failure.not_started)
     diagnosis = Diagnosis(
         _severity(survey, failure, retry),

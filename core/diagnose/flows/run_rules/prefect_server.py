@@ -6,7 +6,7 @@ from ....model.diagnosis import CauseKind, Retry
 from ....model.entity import Entity
 from ....sources.connectors.prefect_rest.records import StateType
 from ..failed_run import FailedRun, RunCause
-from ..real_error import real_error
+from ..real_error import RealError, real_error
 
 _STATUS = re.compile(r"PrefectHTTPStatusError\W+\w+ error '(\d{3})[^']*' for url '[^']*'")
 _UNANSWERED = re.compile(r"Request to \S+ failed|Request failed while attempting to contact the server")
@@ -21,8 +21,8 @@ def _said(failed: FailedRun) -> str:
 
 
 def _on_server(failed: FailedRun, kind: CauseKind, what: str, step: str, retry: Retry, quote: str) -> RunCause:
-    error, origin = real_error(failed), Entity("prefect_server", failed.server)
-    return RunCause(kind, what, step, retry, quote, error and error.where, error and error.traceback, origin=origin)
+    error, origin = real_error(failed) or RealError(quote), Entity("prefect_server", failed.server)
+    return RunCause(kind, what, step, retry, quote, error.where, error.traceback, error.task, origin)
 
 
 def versions_differ(failed: FailedRun) -> RunCause | None:

@@ -27,7 +27,8 @@ def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:
     known = explain(error.quote, error.context, where=error.where, name=failed.name)
     if known.kind in _REMOTE and not known.named:
         known = _with_host_nearby(failed, error, known)
-    host = known.named if known.kind in _REMOTE else None
+    is_module = error.quote.startswith("ModuleNotFoundError")
+    label = "host" if known.kind in _REMOTE else "module" if is_module else None
     # A reader of the headline alone should learn which host, model or file it is about.
     node = _DBT_NODE.search(error.context)
     names = (node and node[1], known.named)
@@ -41,7 +42,7 @@ def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:
         error.where,
         error.traceback,
         error.task,
-        Entity("host", host) if host else None,
+        Entity(label, known.named) if label and known.named else None,
         f"In short, {known.meaning}." if known.meaning and known.kind is not CauseKind.CODE else "",
     )
 

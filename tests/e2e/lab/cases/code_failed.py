@@ -130,20 +130,27 @@ def case_an_exception_group_with_no_deployment(lab):
 def case_a_subflow_fails_its_parent(lab):
     deployed = lab.deploy("""
         @task
-        def read_rate():
-            return [][0]
+        def read_rate(place):
+            return [1.3][place]
 
         @flow(name="{FLOW}-child")
-        def child():
-            read_rate()
+        def child(place: int):
+            read_rate(place)
 
         @flow(name="{FLOW}")
         def main():
-            if child(return_state=True).is_failed():
+            if any([child(place, return_state=True).is_failed() for place in (1, 0)]):
                 raise RuntimeError("the nightly load did not finish")
     """)
     lab.run_directly(deployed)
-    lab.expect(deployed, key=f"{lab.case}-child", quote="IndexError", where="in read_rate", affected=deployed.name)
+    lab.expect(
+        deployed,
+        key=f"{lab.case}-child",
+        quote="IndexError",
+        where="in read_rate",
+        affected=deployed.name,
+        severity="critical",
+    )
     assert len([finding for finding in lab.why() if lab.case in str(finding.diagnosis.affected)]) == 1
 
 
