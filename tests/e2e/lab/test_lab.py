@@ -8,12 +8,13 @@ import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from support.lab import PATIENCE_S, POOL, Lab
 from support.prefect_server import PrefectServer, wait_for
 
-CASES_AT_ONCE = 8
+CASES_AT_ONCE = 12
 CASES = {
     name.removeprefix("case_"): case
     for path in sorted((Path(__file__).parent / "cases").glob("*.py"))
@@ -25,9 +26,17 @@ pytestmark = pytest.mark.timeout(3 * PATIENCE_S)
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """The lab has a server of its own, because `why` reads everything on it."""
+def server(tmp_path_factory, postgres):
+    """The lab has a server of its own, because `why` reads everything on it.
+
+    It runs on PostgreSQL. With so many runs at once, SQLite stays locked for longer than Prefect's clients wait.
+    """
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE lab")
+        connection.execute("ALTER DATABASE lab SET synchronous_commit = off")
+    url = postgres.rpartition("/")[0].replace("postgresql:", "postgresql+asyncpg:") + "/lab"
     server = PrefectServer(tmp_path_factory.mktemp("lab-server"))
+    (server.home / "prefect.toml").write_text(f'[server.database]\nconnection_url = "{url}"\ntimeout = 60\n')
     try:
         server.start()
         with server.worker(POOL):
