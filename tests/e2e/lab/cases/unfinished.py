@@ -113,7 +113,7 @@ def case_17_hung_in_a_task(lab):
     lab.expect(deployed, later=310, headline="hung", summary="alive", next_step=[run["id"], "second copy"], **wanted)
     release(deployed)
     lab.wait(run["id"])
-    assert all(finding.diagnosis.cause.where != "task fetch_rates" for finding in lab.why(deployed, later=310))
+    assert all("second copy" not in finding.next_step for finding in lab.why(deployed, later=310))
 
 
 def case_17_a_parent_that_waits_for_a_hung_subflow(lab):
