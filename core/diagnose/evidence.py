@@ -69,7 +69,7 @@ class Evidence:
     @cached_property
     def logs(self) -> dict[str, EventLog]:
         """Its events in each source, from a while before the trouble until now."""
-        since, filters = min(map(_latest_onset, self.signals), default=self.start), self.selection.filters
+        since, filters = min((signal.since for signal in self.signals), default=self.start), self.selection.filters
         return {
             name: EventLog(self.scope, Selection((name,), filters), since, self.now) for name in self.selection.sources
         }
@@ -135,9 +135,9 @@ class Evidence:
             failure
             for episode in self.episodes.values()
             for failure in episode.failures
-            if self._tells_why(failure) and self._belongs(failure, episode)
+            if self._tells_why(failure) and (self._is_change(failure) or self._belongs(failure, episode))
         ]
-        return sorted(found, key=lambda error: (not self._is_grave(error), not error.is_new, error.first.at))
+        return sorted(found, key=lambda error: (not self._is_change(error), not self._is_grave(error), error.first.at))
 
     @cached_property
     def suspects(self) -> SuspectSearch:
@@ -155,6 +155,11 @@ class Evidence:
         labels = [value for value in failure.first.labels.values() if len(value.split()) == 1]
         return tells_why(failure.shape.template, self.entity.key, [*healthy[:_MOST_FAMILIAR], *labels])
 
+    def _is_change(self, failure: Failure) -> bool:
+        """Whether it is the new error that appeared well into the trouble, and so is its cause now."""
+        changed_at = max((signal.changed_at for signal in self.signals), default=0)
+        return changed_at > self.onset + LEAD and failure.first.at >= changed_at and failure.count >= SEVERAL
+
     def _belongs(self, failure: Failure, episode: Episode) -> bool:
         """Whether the line is much of the symptom itself, or began with the symptom and is more than a stray."""
         if episode is self.symptom and failure.count >= _MUCH_OF_THE_SYMPTOM * episode.count:
@@ -167,8 +172,3 @@ class Evidence:
 
 def _may_be_failures(signal: Signal) -> bool:
     return symptom_of(signal) in (Symptom.FAILURES, Symptom.OTHER) and signal.kind != Unreachable.kind
-
-
-def _latest_onset(signal: Signal) -> float:
-    """A new error in trouble that has lasted a while is a new cause, and is explained from its own start."""
-    return signal.changed_at if signal.changed_at > signal.since + 2 * LEAD else signal.since

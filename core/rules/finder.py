@@ -1,7 +1,7 @@
 """Finds the signals of a tick's windows. It only reads, so it runs before the transaction that decides."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...catalog.agents import Agent
 from ...catalog.durations import MINUTE
@@ -49,6 +49,9 @@ class SignalFinder:
             raised = engine.signals(start, end, list(known.values()), visibility)
             # A detector carries a signal over while it waits for a reading. Waiting for late events is not that.
             raised = [s for s in raised if not (s is known.get(identity(s)) and visibility.lag_of(s.entity, end))]
+            # A relapse begins after the recovery, although its detector may count the earlier trouble in.
+            ended = {row.identity: row.ended_at for row, _ in rows if row.ended_at and row.ended_at <= start}
+            raised = [_not_before(signal, ended.get(identity(signal), 0)) for signal in raised] if ended else raised
             recent |= {identity(signal): (end, signal) for signal in reversed(raised)}
             has_ended = end <= visibility.now + MINUTE  # a manual tick may look at a window that is not over yet
             found += [(end, signal) for signal in raised if has_ended or symptom_of(signal) is not Symptom.ABSENCE]
@@ -62,6 +65,10 @@ class SignalFinder:
         if key not in self._engines or not self.still or FINDINGS in trigger.sources:
             self._engines[key] = Engine(self.project.events, self.project.catalog, trigger, agent.params)
         return self._engines[key]
+
+
+def _not_before(signal: Signal, at: float) -> Signal:
+    return replace(signal, since=at) if signal.since < at and symptom_of(signal) is Symptom.FAILURES else signal
 
 
 def _recoveries(

@@ -34,6 +34,8 @@ CLEARLY_WORSE = 2
 """A reviewed signal wakes its agent again at this many times the severity..."""
 CLEARLY_MORE = 3
 """...or at this many times the rate of events."""
+_PAST_NOISE = 1.3
+"""Known trouble that turns grave wakes it at this many times the severity, so 49% to 51% failing does not."""
 LONGEST_BACKOFF = 4 * HOUR
 SHORTEST_RECOVERY = 5 * MINUTE
 LONG_WINDOW = 30 * MINUTE
@@ -42,6 +44,8 @@ RELAPSE_WITHIN = HOUR
 """Trouble that is back this soon may be flapping, so it must then stay away for longer than it did this time."""
 LONGEST_DOUBT = 2 * DAY
 """A signal that is neither raised nor proven over ends after this long, since its entity is probably gone."""
+REMEMBERED_FOR = 6 * HOUR
+"""A signal that is over is still read for this long, which is as far as the detectors look for an onset."""
 REACH_BACK = HOUR
 """Late events may show that a known signal began up to this much earlier."""
 
@@ -86,7 +90,7 @@ def is_grave(row: TrackedSignal) -> bool:
 
 def tracked_for(session: Session, trigger: Trigger, agent: Agent, oldest_end: float) -> list[TrackedSignal]:
     """The signals that are still of concern, and those that a window from `oldest_end` on could raise again."""
-    recent = col(TrackedSignal.ended_at) >= oldest_end - max(trigger.cooldown, RELAPSE_WITHIN)
+    recent = col(TrackedSignal.ended_at) >= oldest_end - max(trigger.cooldown, REMEMBERED_FOR)
     is_live = or_(col(TrackedSignal.presence) != Presence.OVER, col(TrackedSignal.state) != SignalState.REVIEWED)
     own = select(TrackedSignal).filter_by(trigger=trigger.name, agent=agent.name).order_by(col(TrackedSignal.id))
     return list(session.exec(own.where(or_(is_live, recent))))
@@ -264,6 +268,8 @@ class Tracker:
 
     def _update(self, row: TrackedSignal, signal: Signal, at: float, again: bool) -> None:
         is_latest, turned_grave = at >= row.last_at, signal.grave and not row.was_grave
+        if row.is_told and signal.kind == row.signal["kind"] and signal.severity < _PAST_NOISE * row.reviewed_severity:
+            turned_grave = False
         if at > row.last_at and row.presence is not Presence.OVER:
             row.presence = Presence.ACTIVE
         row.first_at, row.last_at = min(row.first_at, at), max(row.last_at, at)

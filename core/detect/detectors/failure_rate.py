@@ -219,7 +219,7 @@ def _scores(hits: Floats, trials: Floats, usual: Floats, strictness: float) -> F
 def _worst_stretch(source: SourceSeries, row: _Row, since: float) -> int | None:
     """The first bucket of the most surprising stretch that reaches the present and has not eased on the way."""
     timeline, lasting = source.timeline, math.isfinite(since)
-    first = timeline.bucket(min(since, timeline.end - TUNING.look_back))
+    first = timeline.bucket(since if lasting else timeline.end - TUNING.look_back)
     hits, trials = tails(row.hits[first:]), tails(row.trials[first:])
     scores = _scores(hits, trials, row.usual, source.strictness * (TUNING.leniency if lasting else 1))
     later = slice(timeline.last(FINE) - first + 1)

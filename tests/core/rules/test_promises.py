@@ -243,4 +243,16 @@ def test_flapping_pages_twice_at_most(cli):
 
 def test_an_outage_early_in_a_long_window_is_told_as_recovered(cli):
     story = Story(trigger={"condition": {"every": "1h"}}).serves(0, 125).fails(125, 140).serves(140, 5 * H)
+    story.event(5, status="500", text="upstream timed out")  # an old stray must not stretch the outage back to it
     assert told(story.messages(cli)) == [RECOVERED]
+
+
+def test_a_relapse_is_dated_from_its_own_start(cli):
+    story = Story(trigger={"condition": {"every": "5m"}}).serves(0, H).fails(H, 90).serves(90, 130).fails(130, 150)
+    messages = story.messages(cli, *AFTER_HISTORY)
+    assert told(messages) == [FINDING, RECOVERED, FINDING] and "since Mar 02 02:10" in messages[2]["summary"]
+
+
+def test_steady_trouble_that_drifts_past_half_is_not_told_again(cli):
+    story = Story().serves(0, H, per_minute=20).serves(H, 2 * H, per_minute=11).serves(2 * H, 3 * H, per_minute=9)
+    assert told(story.fails(H, 3 * H, per_minute=10).messages(cli)) == [FINDING]
