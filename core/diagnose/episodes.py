@@ -183,8 +183,11 @@ class EventLog:
             return int(rows[0]), int(rows[-1])
         gains = np.where(hits, math.log(share / usual), math.log((1 - share) / (1 - usual)))
         totals = np.concatenate(([0], gains.cumsum()))
-        last = start + int((totals - np.minimum.accumulate(totals))[start + 1 :].argmax())
-        return int(totals[: last + 1].argmin()), last
+        own = totals[start:]
+        last = start + int((own - np.minimum.accumulate(own))[1:].argmax())
+        first = start + int(totals[start : last + 1].argmin())
+        # If it was already failing where the search began, it may have begun earlier.
+        return int(totals[: last + 1].argmin()) if first - start <= 1 / share else first, last
 
 
 def _is_success(event: Event) -> bool:

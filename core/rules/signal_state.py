@@ -232,10 +232,13 @@ class Tracker:
             self._update(same, signal, at, again)
         else:
             shared = next((row.incident_id for row in near if row.incident_id and not row.ended_at), None)
-            calm = min((at - row.last_at for row in known if row.identity == wanted and row.last_at < at), default=0)
+            earlier = [row for row in known if row.identity == wanted and 0 < at - row.last_at <= RELAPSE_WITHIN]
             added = self._add(signal, at)
             added.incident_id = shared if signal.alarming else None
-            added.calm_for = max(2 * calm, LONG_WINDOW) if signal.alarming and 0 < calm <= RELAPSE_WITHIN else 0
+            if signal.alarming and (last := max(earlier, key=lambda row: row.last_at, default=None)):
+                # It is "clearly worse" only if it is worse than the last time, too.
+                added.calm_for = max(2 * (at - last.last_at), LONG_WINDOW)
+                added.reviewed_severity, added.reviewed_rate = last.reviewed_severity, last.reviewed_rate
 
     def sweep(self, judged_to: float, unreachable: Collection[str], recoveries: Mapping[str, Recovery]) -> None:
         """Ends each signal that has stayed away long enough, and whose detector has proof that it is over."""
