@@ -19,12 +19,12 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  version: 52b9e069a048
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 52b9e069a048
   pull: []
 - name: shop:watch-logs
   description: Errors, crash loops and silence in the services' logs.
@@ -42,12 +42,12 @@ deployments:
   - cron: '*/10 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  version: 52b9e069a048
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 52b9e069a048
   pull: []
 - name: shop:watch-disks
   description: Disks that are heading for full.
@@ -65,12 +65,35 @@ deployments:
   - cron: '*/30 * * * *'
     timezone: UTC
     slug: tick
-  version: f87e8d8b13e1
+  version: 52b9e069a048
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 52b9e069a048
+  pull: []
+- name: shop:watch-flows
+  description: The shop's own Prefect flows.
+  entrypoint: prefect_triage.flows.triage.triage
+  work_pool:
+    name: triage
+    work_queue_name: shop
+  tags:
+  - prefect-triage
+  - shop
+  parameters:
+    project: shop
+    trigger: watch-flows
+  schedules:
+  - cron: '*/10 * * * *'
+    timezone: UTC
+    slug: tick
+  version: 52b9e069a048
+  build:
+  - prefect_triage.blocks.publish.publish_catalog:
+      catalog: catalog/examples/shop.yaml
+      project: shop
+      version: 52b9e069a048
   pull: []
 - name: shop:rca
   description: Runs the agent rca when a finding is handed to it.
@@ -85,10 +108,10 @@ deployments:
     project: shop
     agent: rca
   concurrency_limit: 4
-  version: f87e8d8b13e1
+  version: 52b9e069a048
   build:
   - prefect_triage.blocks.publish.publish_catalog:
       catalog: catalog/examples/shop.yaml
       project: shop
-      version: f87e8d8b13e1
+      version: 52b9e069a048
   pull: []

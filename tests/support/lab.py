@@ -104,6 +104,7 @@ class Lab:
 
     def python(self, folder, code, *arguments):
         env = os.environ | OFFLINE | {"PREFECT_API_URL": self.server.url, "PYTHONDONTWRITEBYTECODE": "1"}
+        env["PREFECT_CLIENT_MAX_RETRIES"] = "8"  # SQLite is often busy while many cases write at once
         command = [sys.executable, "-c", dedent(code), *arguments]
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=PATIENCE_S)
         assert done.returncode == 0, done.stderr[-3000:]

@@ -58,7 +58,7 @@ class PrefectServer:
             self.port = probe.getsockname()[1]
         self.ui = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.ui}/api"
-        limits = httpx.Limits(keepalive_expiry=1)  # or a request may meet the server closing an idle connection
+        limits = httpx.Limits(max_keepalive_connections=0)  # the server drops a connection after a 503
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, limits=limits)
         self.process = None
 

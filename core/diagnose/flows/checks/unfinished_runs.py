@@ -61,9 +61,7 @@ def unfinished_runs(survey: Survey) -> Iterator[Finding]:
 def _findings(activity: Activity, stalled: list[_Stalled]) -> Iterator[Finding]:
     """Stalls of one kind are one finding if they share a deployment, an origin or a dead process."""
     dead = [each for each in stalled if each.stall.cause.kind is CauseKind.WORKER]
-    inner = {
-        each.stall.run.id for each in dead if each.stall.run.parent_task_run_id and not each.stall.run.deployment_id
-    }
+    inner = {run.id for each in stalled if (run := each.stall.run).parent_task_run_id and not run.deployment_id}
     parents = {
         task.state.child_flow_run_id: each for each in dead if inner for task in activity.open_tasks(each.stall.run.id)
     }
@@ -73,7 +71,7 @@ def _findings(activity: Activity, stalled: list[_Stalled]) -> Iterator[Finding]:
         return outermost(parents[id]) if id in inner and id in parents else each.stall
 
     stalled = sorted(stalled, key=lambda each: outermost(each) is not each.stall)
-    for shared in grouped(stalled, lambda each: (outermost(each).origin, each.stall.cause.kind)):
+    for shared in grouped(stalled, lambda each: (outermost(each).origin, outermost(each).cause.kind)):
         groups = grouped(shared, lambda each: activity.survey.entity(outermost(each).run))
         if (origin := shared[0].stall.origin) and len(groups) > 1:
             yield _of_stalls(activity, origin, shared)

@@ -140,6 +140,10 @@ class PrefectReader:
             try:
                 response = self._client.request(method, path, headers=self._csrf, **options)
             except httpx.HTTPError as error:
+                # The server drops a connection after it has answered 503 on it, or when it has been idle.
+                if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError) and attempt < _ATTEMPTS:
+                    attempt += 1
+                    continue
                 reason = mask(str(error)) or type(error).__name__
                 raise UnreachableError(f"cannot reach {self._name}: {reason}; check PREFECT_API_URL") from None
             wants_token = method != "GET" and response.status_code == 403 and "CSRF" in response.text

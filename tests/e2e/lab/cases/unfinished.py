@@ -34,6 +34,11 @@ def in_its_task(lab, run_id):
     return lab.wait(run_id, "RUNNING")
 
 
+def has_beaten(lab, run_id):
+    beats = {"event": {"name": ["prefect.flow-run.heartbeat"]}, "resource": {"id": [f"prefect.flow-run.{run_id}"]}}
+    wait_for(lambda: lab.server.post("/events/filter", filter=beats)["events"], "a heartbeat")
+
+
 def release(deployed):
     (deployed.folder / "go").touch()
 
@@ -79,11 +84,7 @@ def case_16_a_zombie_that_holds_its_pools_only_slot(lab):
     deployed, waiter = lab.deploy(WAITS, pool=pool), lab.deploy(WAITS, "behind-the-zombie", pool)
     with lab.server.worker(pool) as worker:
         zombie = in_its_task(lab, lab.start(deployed))
-        beats = {
-            "event": {"name": ["prefect.flow-run.heartbeat"]},
-            "resource": {"id": [f"prefect.flow-run.{zombie['id']}"]},
-        }
-        wait_for(lambda: lab.server.post("/events/filter", filter=beats)["events"], "a heartbeat")
+        has_beaten(lab, zombie["id"])
         kill_tree(worker)
     lab.expect_quiet(deployed)
     wanted = {
@@ -108,6 +109,7 @@ def case_17_hung_in_a_task(lab):
     deployed = lab.deploy(WAITS)
     lab.run_directly(deployed, QUICK, QUICK, QUICK)
     run = in_its_task(lab, lab.start(deployed))
+    has_beaten(lab, run["id"])
     lab.expect_quiet(deployed)
     wanted = {"kind": "timeout", "severity": "warning", "where": "task fetch_rates", "quote": "asking the bank"}
     lab.expect(deployed, later=310, headline="hung", summary="alive", next_step=[run["id"], "second copy"], **wanted)
@@ -132,6 +134,7 @@ def case_17_a_parent_that_waits_for_a_hung_subflow(lab):
     lab.run_directly(deployed, QUICK, QUICK, QUICK)
     run = in_its_task(lab, lab.start(deployed))
     lab.expect(deployed, later=310, key=f"{lab.case}-child", affected=deployed.name, summary=run["name"])
+    has_beaten(lab, run["id"])
     # From a time when no more heartbeats have come, the one process that runs both seems dead.
     (dead,) = [finding for finding in lab.why(later=700) if lab.case in finding.key]
     assert dead.key == deployed.name and f"deployment={lab.case}-child" in dead.diagnosis.affected
