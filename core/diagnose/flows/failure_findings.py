@@ -147,6 +147,8 @@ def _what_happened(failure: Failure) -> str:
         tries = f" in all {cause.task.run_count} tries" if cause.task.run_count > 1 else ""
         verb = "failed" if cause.task.state.type is StateType.FAILED else "was running"
         told += f" Task {task_name(cause.task)} {verb}{tries}{f', at {cause.where}' if cause.where else ''}."
+    if cause.quote:  # a reader of the summary alone, such as a webhook, needs the error too
+        told += f' It reports "{cause.quote}".'
     if len(streak) > 1:
         told += f" {len(streak)} runs in a row have failed this way, since {clock(streak[-1].ended_at)}."
     return told
