@@ -59,8 +59,10 @@ def what_is_wrong(target: str | None, project: "Project | None", now: float) -> 
     if project:
         _add_incidents(report, project, target, entity)
     if name and not report.answers and not report.looked_at:
+        if report.problems:
+            raise SourceError("\n".join(report.problems))
         raise (
-            unknown[0] if unknown else UsageError("\n".join([f"no open incident is about {name!r}", *report.problems]))
+            unknown[0] if unknown else UsageError(f"no open incident is about {name!r}, and no Prefect server is named")
         )
     report.answers = worst_first(report.answers)
     return report

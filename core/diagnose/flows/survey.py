@@ -112,7 +112,11 @@ class Survey:
         """A few of the last results of each of the target's pipelines, newest first. For a run, it is that run."""
         if run := self.target.run:
             return {Pipeline.of(run): [run]}
-        return self.runs_of_each(RESULTS, RECENT_RUNS, _RECENT_S)
+        if deployment := self.target.deployment:
+            pipeline = Pipeline(deployment.flow_id, deployment.id)
+            return {pipeline: runs} if (runs := self.history(pipeline)) else {}
+        # A person who asks about one flow is told of its last run, however old that is.
+        return self.runs_of_each(RESULTS, RECENT_RUNS, self.now if self.target.flow else _RECENT_S)
 
     def runs_of_each(
         self, types: Iterable[str], depth: int, within: float, oldest_first: bool = False
@@ -120,13 +124,11 @@ class Survey:
         """At least `depth` runs in those states for each of the target's pipelines that has them, newest first."""
         target, since = self.target, self.now - within
         which = in_state(*types) | ({"tags": {"all_": list(self.expected.tags)}} if self.expected.tags else {})
-        # A person who asks about one deployment or flow is told of its last run, however old that is.
-        is_asked_for = target != WHOLE_SERVER and within == _RECENT_S
         ids = [deployment.id for deployment in self.deployments]
-        runs = runs_of_each(self.reader, which, ids, depth, 0 if is_asked_for else since, oldest_first)
+        runs = runs_of_each(self.reader, which, ids, depth, since, oldest_first)
         if target.flow:
             undeployed = Pipeline(target.flow.id, None)
-            runs += self._runs(undeployed, which, HISTORY_RUNS, {"after_": iso(0 if is_asked_for else since)})
+            runs += self._runs(undeployed, which, HISTORY_RUNS, {"after_": iso(since)})
         elif not target.deployment:
             found = runs_of_each(self.reader, which, None, depth, max(since, self.now - _UNDEPLOYED_S), oldest_first)
             runs += (run for run in found if TAG not in run.tags)

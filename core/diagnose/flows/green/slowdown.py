@@ -11,7 +11,7 @@ from ....sources.connectors.prefect_rest.reader import PAGE, any_of
 from ....sources.connectors.prefect_rest.records import FlowRun, StateType
 from ....text.format import span
 from ..engine_words import task_identity
-from ..survey import HISTORY_RUNS, Pipeline, Survey
+from ..survey import HISTORY_RUNS, WHOLE_SERVER, Pipeline, Survey
 from .trend import Shift, comparable, completed_up_to, find_shift, finding_of
 
 _RATIO, _OVER_THE_LONGEST, _EACH_BY_S, _IN_ALL_BY_S = 3, 1.5, 2, 10
@@ -30,7 +30,7 @@ def suspects(survey: Survey, latest: Sequence[FlowRun]) -> list[FlowRun]:
     runs = [
         run for run in latest if run.total_run_time > _EACH_BY_S and (run.deployment_id or not run.parent_task_run_id)
     ]
-    if survey.target.run or not runs:
+    if survey.target != WHOLE_SERVER or not runs:
         return runs
     oldest = survey.runs_of_each([StateType.COMPLETED], 1, _REMEMBERED_S, oldest_first=True)
 
