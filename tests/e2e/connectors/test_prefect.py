@@ -150,6 +150,7 @@ def test_a_quiet_reading_and_a_quiet_examination_make_few_requests(source, team,
     it, sent, send = source("prefect", tags=[team.tag]), [], PrefectReader._send
     assert it.pull() is None
     monkeypatch.setattr(PrefectReader, "_send", lambda *call, **options: sent.append(call) or send(*call, **options))
-    assert it.pull() is None and (reading := len(sent)) <= 4
+    assert it.pull() is None and len(sent) <= 4
+    reading = len(sent)
     assert examine(it.project, it.source, time.time()) is None and len(sent) - reading <= 25
     print("requests:", reading, len(sent) - reading)
