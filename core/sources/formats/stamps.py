@@ -10,12 +10,16 @@ from ..connector import Record
 from ..parse.times import MONTHS
 from ..parse.zones import ZONE_NAME
 
-_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?"
-_OFFSET = r"[-+]\d\d(?::?\d\d)?(?![\w.])"
-_ZONE = rf"(?:Z| ?{_OFFSET}(?: {ZONE_NAME})?| (?:UTC|GMT)[-+]\d\d?(?::?\d\d)?| ?{ZONE_NAME})"
-_TIME = rf"{_CLOCK}(?: ?[AP]M\b)?{_ZONE}?"
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9}|:\d{3}\b)?"
+_OFFSET = r"[-+](?:0\d|1[0-4])(?::?\d\d)?(?![\w.])"
+_ZONE = (
+    rf"(?:Z| ?{_OFFSET}(?: {ZONE_NAME})?| (?:UTC|GMT)[-+]\d\d?(?::?\d\d)?| ?{ZONE_NAME}"
+    rf"| \[{ZONE_NAME}\]| \({ZONE_NAME}\))"
+)
+_HALF_OF_DAY = r"(?:[ \xa0\u202f]?(?:[AP]M\b|[ap]m\b|[AaPp]\.[Mm]\.))"
+_TIME = rf"{_CLOCK}{_HALF_OF_DAY}?{_ZONE}?"
 _WORD = r"[A-Z][a-z]{2}"
-_YEAR_FIRST = rf"\d{{4}}[-/.]\d\d[-/.]\d\d[T ](?:{_TIME}|\d\d:\d\d(?![:\d])(?: ?[AP]M\b)?{_ZONE}?)"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d\d[-/.]\d\d[T ](?:{_TIME}|\d\d:\d\d(?![:\d]){_HALF_OF_DAY}?{_ZONE}?)"
 _APACHE = rf"\d\d/{_WORD}/\d{{4}}[: ]{_TIME}"
 
 _DATED = re.compile(
@@ -37,7 +41,7 @@ _INSIDE = re.compile(  # An access log or logfmt
     rf"(?:\S++ ){{3,4}}\[({_APACHE})\]|(?:\w++=\S*+ ){{0,3}}(?:t|ts|time|timestamp)=\"?({_YEAR_FIRST})"
 )
 _CLOCK_ONLY = re.compile(
-    rf"(=+ )?(\[)?((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:[.,]\d{{1,9}})?+)(?![:\d]| ?[AP]M\b|{_ZONE})(\])?[ |-]*"
+    rf"(=+ )?(\[)?((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:[.,]\d{{1,9}})?+)(?![:\d]|{_HALF_OF_DAY}|{_ZONE})(\])?[ |-]*"
 )
 
 

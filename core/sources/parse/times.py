@@ -25,6 +25,13 @@ _DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[-/]\d\d?[-/]\d{2,4}(?!\d)|\d\d?\.\d\d?\
 _NAME_BESIDE_OFFSET = re.compile(
     r"(?<=[-+]\d{4}) [A-Z]{3,5}$|(?<=[-+]\d\d:\d\d) [A-Z]{3,5}$|(?<=[\d ])(?:UTC|GMT)(?=[-+]\d)"
 )
+_UNUSUAL = re.compile(r"\d ?[AaPp][.m]|:\d{3}\b| [\[(]")
+_USUAL_SPELLINGS = (
+    (re.compile(r"(?<=\d) ?[Aa]\.?[Mm]\b\.?"), " AM"),
+    (re.compile(r"(?<=\d) ?[Pp]\.?[Mm]\b\.?"), " PM"),
+    (re.compile(r"(\d:\d\d:\d\d):(\d{3})\b"), r"\1.\2"),
+    (re.compile(rf" [\[(]({ZONE_NAME})[\])]?$"), r" \1"),
+)
 _TWO_LETTERS = re.compile("[A-Z][A-Za-z]")  # Most times have none, which spares them the search for a zone's name.
 _NAMED_ZONE = re.compile(rf"(?<=[\dM]) ?({ZONE_NAME})(?=$| \d{{4}}$)")
 
@@ -90,6 +97,9 @@ def _from_text(text: str, zone: tzinfo, layout: str | None, now: float) -> float
     text = text.replace("\xa0", " ").replace("\u202f", " ")  # Spreadsheets and newer locales write such spaces.
     if layout and "%Z" not in layout and (at := _by_layout(text, layout, zone, now)) is not None:
         return at
+    if _UNUSUAL.search(text):
+        for spelling, usual in _USUAL_SPELLINGS:
+            text = spelling.sub(usual, text)
     if _TWO_LETTERS.search(text) and (named := _NAMED_ZONE.search(text := _NAME_BESIDE_OFFSET.sub("", text))):
         text = text[: named.start()] + text[named.end() :]
         zone = zone_named(named[1], datetime.fromtimestamp(now, UTC).year, zone)
@@ -99,9 +109,8 @@ def _from_text(text: str, zone: tzinfo, layout: str | None, now: float) -> float
     if epoch := _EPOCH.fullmatch(text):
         return _from_epoch(float(text) if epoch[1] else int(text))
     if _DAY_OR_MONTH_FIRST.match(text):
-        raise ValueError(
-            "could be day first or month first, or year first; set `time_format`, such as '%d/%m/%Y %H:%M:%S'"
-        )
+        such = "%m/%d/%Y %I:%M:%S %p" if text.endswith(("AM", "PM")) else "%d/%m/%Y %H:%M:%S"
+        raise ValueError(f"could be day first or month first, or year first; set `time_format`, such as '{such}'")
     try:
         if syslog := _SYSLOG.fullmatch(text):
             date = f"{MONTHS.index(syslog[1].lower()) + 1:02}-{int(syslog[2]):02}T{syslog[3]}"

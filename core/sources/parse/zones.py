@@ -1,6 +1,6 @@
 """Works out the offset that a zone's name stands for, as in `12:00:00 PDT`."""
 
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 _NAMES_BY_HOURS = {
@@ -15,7 +15,8 @@ _AMBIGUOUS = {"CST": (-6, 8), "IST": (1, 2, 5.5), "AST": (-4, 3), "GST": (-2, 4)
 
 ZONE_NAME = (
     rf"(?:{'|'.join([*_HOURS, *_AMBIGUOUS])}"
-    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)/[A-Z][\w/+-]*)\b"
+    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)/[A-Z][\w/+-]*"
+    r"|(?:[A-Z][a-z.]{1,12} ){1,3}(?:Standard|Daylight|Summer) Time)\b"
 )
 """A regular expression. It lists the names, since a word after a time may as well be `INFO` or `POST`."""
 
@@ -27,6 +28,10 @@ def zone_named(name: str, year: int, own: tzinfo) -> tzinfo:
             return ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"is in the unknown zone {name}") from None
+    if name.endswith(" Time"):  # Windows calls a zone "Standard Time" all year, so the name gives no offset.
+        if own is UTC:
+            raise ValueError(f"is in {name}; set the source's `timezone` to that zone, such as America/New_York")
+        return own
     for season in (datetime(year, month, 15, tzinfo=own) for month in (1, 7)):
         offset, called = season.utcoffset() or timedelta(), season.tzname() or ""
         # The zone database has only a number for some zones, such as `+03` for Riyadh, where programs write `AST`.

@@ -67,7 +67,9 @@ def _replaced(text: str, at_domain: re.Pattern[str], salt: bytes) -> str:
         found = _USER_BACKWARDS.match(text[max(at - 72, done) : at][::-1])
         user = found[0][::-1].lstrip(".+-") if found else ""
         is_mail = user and user not in _LOGINS and not _NO_PERSON.search(user) and not _NOT_MAIL.search(domain)
-        if is_mail and not _is_login(text, at - len(user), match.end()):
+        # Kerberos names a service like `HTTP/web1.example.com@EXAMPLE.COM`.
+        is_service = domain.isupper() and user.islower() and text.endswith("/", 0, at - len(user))
+        if is_mail and not is_service and not _is_login(text, at - len(user), match.end()):
             pieces += text[done : at - len(user)], stand_in(salt, f"{user.replace('%2B', '+')}@{domain}".lower())
             done = at
     return "".join(pieces) + text[done:]

@@ -143,6 +143,10 @@ _IN_ERRORS = (
         rf"""(?ix)insert[ ]into[ ][^()]{{1,100}}+\((?=[^()]{{0,1000}}?(?:{_FIELD})\b)[^()]{{1,2000}}+\)
              \s{{0,8}}values[ ]?\((?P<inside>(?:'[^']{{0,2000}}+'|[^'()]){{1,2000}}+)""",
     ),
+    Rule(  # PHP before 8.2 prints a call's arguments in its stack traces.
+        ("pdo->", "mysqli"),
+        r"(?:(?:PDO|mysqli)->__construct|mysqli_connect)\((?:'[^'\n]{0,200}+', ){2}'([^'\n]++)",
+    ),
     Rule(("args: [",), r"name: 'auth',\s{1,20}args: \[(?P<inside>(?:\[masked\]|[^\]]){1,400}+)"),
     Rule(("rejected value",), rf"(?ix)(?:{_FIELD})':[ ]rejected[ ]value[ ]\[(.{{1,400}}?)\](?:;|$)"),
 )
@@ -216,6 +220,7 @@ _BY_SHAPE = (
         ("hvs.", "ya29.", "pypi-ag", "dop_v1_", "shpat_", "glsa_", "_pat_"),
         rf"{_START}((?:hvs\.|ya29\.|pypi-Ag|dop_v1_|shpat_|glsa_|dckr_pat_|github_pat_)[\w-]{{20,}}+)",
     ),
+    Rule(("dapi",), rf"{_START}(dapi[0-9a-f]{{32}})", "[0-9a-f]{32}"),
     Rule(("gocspx-", "age-secret"), rf"{_START}((?:GOCSPX-|AGE-SECRET-KEY-)[\w-]{{20,}}+)"),
     Rule(("$2", "$argon2", "pbkdf2_"), r"((?:\$2[aby]\$\d\d|\$argon2i?d?|pbkdf2_sha\d++)\$[\w$./+=,]{20,}[\w./+=])"),
     Rule(("telegram.org/bot",), r"telegram\.org/bot\d++:([\w-]++)"),

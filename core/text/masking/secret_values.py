@@ -29,6 +29,7 @@ _METHOD = re.compile(r"(?i)basic|bearer|oauth2?|oidc|jwt|ldap|saml|kerberos|iam|
 _SENTENCE = re.compile(r"[A-Za-z][a-z]{0,14} [a-z]+\b(?![=:_])")
 _FAILED_TO = re.compile(r"(?i)(?:(?:failed|unable) to|cannot|could not|error(?= \w+ing)) \w+ (?:(?!with|using)\w+ )?\Z")
 _CAUSE = re.compile(r"[A-Za-z][A-Za-z0-9]*+: \S|[A-Za-z]++ [a-zA-Z]")
+_ADDRESS_OR_STATUS = re.compile(r"(?:[a-z\d][a-z\d.-]*+:\d{2,5}|0x[0-9A-Fa-f]{8})(?![\w@])")
 _PARSER_SAYS = re.compile(r"(?i)(?:unexpected|unrecognized|illegal|expected|near) \Z")
 _STRING_INSIDE = re.compile(
     r"""(?x)(\\{0,7}["']) ((?:(?!\1).)++) (?P<public>(?i:(?<=name)|(?<=user)|(?<=type)|(?<=["'_]id))|(?<=Id))? \1
@@ -88,7 +89,7 @@ def _is_ordinary(match: re.Match[str], name: str, value: str, before: str, is_co
         return is_common and bool(_PORT_OR_TAG.match(value) or (name == "secret" and re.search(r":\d{12}:$", before)))
     if _ERROR_CODE.match(value) and (_FAILED_TO.search(before) or not name.lower().startswith(("pass", "pw"))):
         return True  # "refresh_token: invalid_grant"
-    if _FAILED_TO.search(before) and _CAUSE.match(match.string, start):
+    if _FAILED_TO.search(before) and (_CAUSE.match(match.string, start) or _ADDRESS_OR_STATUS.match(value)):
         return True  # "failed to read secret: permission denied"
     if name == "PASS" and is_common and (before.endswith("--- ") or re.search(r"(?i)test|[./]", value)):
         return True  # "--- PASS: TestLogin"

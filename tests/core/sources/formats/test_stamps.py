@@ -38,6 +38,16 @@ def read(text, now=NOON + 600, **config):
         "Mon Mar  2 07:00:00 EST 2026 ERROR lost",
         "Mon, 02 Mar 2026 12:00:00 GMT ERROR lost",
         "Mar 02, 2026 1:00:00 PM CET ERROR lost",
+        "Mar 02, 2026 1:00:00\u202fPM CET ERROR lost",
+        "2026-03-02 01:00:00 pm CET ERROR lost",
+        "2026-03-02 01:00:00 p.m. +0100 ERROR lost",
+        "2026-03-02 07:00:00a.m. EST ERROR lost",
+        "[2026-03-02 07:00:00:000 EST] ERROR lost",
+        "2026-03-02 07:00:00:000 -0500 ERROR lost",
+        "2026-03-02 07:00:00 [EST] ERROR lost",
+        "2026-03-02 07:00:00 (EST) ERROR lost",
+        "2026-03-02 12:00:00 +1500 rows ERROR lost",
+        "2026-03-02 12:00:00 pm2 ERROR lost",
         "E, [2026-03-02T12:00:00.000000 #7] ERROR -- : lost",
         "<11>1 2026-03-02T12:00:00Z host app ERROR lost",
         "[1772452800] ERROR lost",
@@ -62,11 +72,16 @@ def test_the_time_and_level_of_common_programs(line):
         ("02/03/26 12:00:00 INFO Main: up", "time_format"),
         ("26-03-02 12:00:00 up", "time_format"),
         ("2026-03-02 06:00:00 CST [9] LOG:  up", "timezone"),
+        ("2026-03-02 07:00:00 Eastern Standard Time up", "timezone"),
     ],
 )
 def test_a_time_that_could_mean_two_things_is_refused(line, asks_for):
     built = read(line)
     assert not built.batch and f"`{asks_for}`" in built.rejections[0].reason
+
+
+def test_a_zone_that_is_spelled_out_is_the_sources_own():
+    assert read("2026-03-02 07:00:00 Eastern Standard Time up", timezone="America/New_York").batch.times == [NOON]
 
 
 def test_a_layout_overrules_sparks_order():
