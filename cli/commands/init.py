@@ -1,6 +1,7 @@
 """`init` writes a first catalog, from a connector's example or from a sample of events."""
 
 import re
+import secrets
 import shlex
 import time
 from collections.abc import Mapping
@@ -63,7 +64,9 @@ def init(
     if source is not None and sample is not None:
         raise UsageError("give --source or --from, not both")
     body, is_timed = _from_sample(sample) if sample else (_example((source or "prefect").strip().lower()), True)
-    text = f"# yaml-language-server: $schema={SCHEMA_FILE}\nname: {_flow(default_name(path))}\n\n{body}{_ABOUT_MODELS}"
+    # The name picks the database and the deployments, so two folders of the same name must not get the same one.
+    name = f"{default_name(path)[-59:].lstrip('-')}-{secrets.token_hex(2)}"
+    text = f"# yaml-language-server: $schema={SCHEMA_FILE}\nname: {_flow(name)}\n\n{body}{_ABOUT_MODELS}"
     catalog = parse_catalog(text, path, CONFIGS)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -80,7 +80,7 @@ def _claim(project: Project, origin: Origin, take_over: bool) -> None:
 
 
 def _is_a_checkout(catalog: Catalog, origin: Origin, owner: Catalog | None) -> bool:
-    """A written name says that it is the same project. But `init` writes the default name, so that proves less."""
+    """A written name says that it is the same project. The default name, even if written, proves less."""
     is_chosen = catalog.name != default_name(origin.file)
     return origin.writes_name and (is_chosen or owner is None or owner.sources == catalog.sources)
 

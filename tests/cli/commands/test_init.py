@@ -22,7 +22,7 @@ def test_each_example_passes_check_and_the_schema(cli, tmp_path, connector):
 def test_the_default_is_prefect_with_a_name(cli, tmp_path):
     cli("init")
     assert written(tmp_path)["sources"][0]["connector"] == "prefect"
-    assert written(tmp_path)["name"].endswith("-catalog")
+    assert "-catalog-" in written(tmp_path)["name"]
 
 
 def test_nothing_is_overwritten(cli, tmp_path):

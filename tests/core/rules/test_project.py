@@ -38,7 +38,12 @@ def test_a_second_catalog_with_the_same_default_name_is_refused_until_it_has_its
     assert store_of(write(STAGING, name="staging")) != first == store_of(PROD)
 
 
-def test_the_name_that_init_writes_does_not_join_two_projects():
+def test_init_in_two_folders_of_one_name_makes_two_projects(cli):
+    assert [cli("init", "--source", "webhook", "--catalog", path).code for path in (PROD, STAGING)] == [0, 0]
+    assert store_of(PROD) != store_of(STAGING)
+
+
+def test_a_default_name_that_is_written_does_not_join_two_projects():
     store_of(write(PROD, name="monitoring-catalog"))
     with pytest.raises(UsageError, match="belongs to"):
         store_of(write(STAGING, "other", name="monitoring-catalog"))
