@@ -1,6 +1,7 @@
 """Prints diagnoses, for every form of `why`."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable
 
 from ..core.model.diagnosis import CauseFacts, Retry
@@ -11,17 +12,29 @@ from .output import emit, paragraph, say
 
 _INDENT = "   "
 _RETRY = {Retry.YES: "may well help", Retry.NO: "will not help", Retry.UNKNOWN: None}
-_MOST_AFFECTED = 10
+_MOST_AFFECTED, _FEW = 10, 3
 
 
 def print_answers(answers: Iterable[Answer], *, as_json: bool) -> None:
-    for place, answer in enumerate(worst_first(answers)):
+    ordered = worst_first(answers)
+    for place, answer in enumerate(ordered):
         if as_json:
             emit(answer_row(answer))
         else:
             if place:
                 say()
             _print_answer(answer)
+    if len(ordered) > _FEW and not as_json:
+        _print_recap(ordered)
+
+
+def _print_recap(answers: list[Answer]) -> None:
+    """A long report scrolls away, so its headlines come again at the end."""
+    counts = Counter(answer.diagnosis.severity for answer in answers)
+    say()
+    say(f"In all: {', '.join(f'{count:,} {severity}' for severity, count in counts.items())}")
+    for answer in answers:
+        say(f"{_INDENT}{answer.diagnosis.severity.upper():<9}{one_line(answer.finding.headline, 100)}")
 
 
 def _print_answer(answer: Answer) -> None:

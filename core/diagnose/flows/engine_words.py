@@ -4,7 +4,7 @@ import re
 
 from ...sources.connectors.prefect_rest.records import Log, TaskRun
 
-ERROR = 40
+WARNING, ERROR = 30, 40
 UNCAUGHT = ("Encountered exception during execution", "Task run failed with")
 """These start the logs that hold the traceback which ended a flow run or a task run."""
 NEXT_ATTEMPT = "Received non-final state"

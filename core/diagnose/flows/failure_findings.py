@@ -150,7 +150,8 @@ def _what_happened(failure: Failure) -> str:
     if cause.quote:  # a reader of the summary alone, such as a webhook, needs the error too
         told += f' It reports "{cause.quote}".'
     if len(streak) > 1:
-        told += f" {len(streak)} runs in a row have failed this way, since {clock(streak[-1].ended_at)}."
+        alike = f" with {value}" if (value := failure.record.failing_value) else ""
+        told += f" {len(streak)} runs in a row{alike} have failed this way, since {clock(streak[-1].ended_at)}."
     return told
 
 

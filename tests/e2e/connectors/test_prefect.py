@@ -153,4 +153,3 @@ def test_a_quiet_reading_and_a_quiet_examination_make_few_requests(source, team,
     assert it.pull() is None and len(sent) <= 4
     reading = len(sent)
     assert examine(it.project, it.source, time.time()) is None and len(sent) - reading <= 25
-    print("requests:", reading, len(sent) - reading)

@@ -1,17 +1,25 @@
 """Runs that ended on an exception, or on a program's exit code."""
 
 import re
+from dataclasses import replace
 
 from ....model.diagnosis import CauseKind, Retry
 from ....model.entity import Entity
-from ...known_errors import Explanation, explain
-from ..engine_words import ERROR, is_output, task_name
+from ....text.escaping import one_line
+from ...cause_line import find_cause_line
+from ...known_errors import Explanation, explain, known_error
+from ..changes import shown
+from ..engine_words import ERROR, WARNING, is_output, task_name
 from ..failed_run import FailedRun, RunCause
 from ..real_error import RealError, real_error
 
 _REMOTE = (CauseKind.DEPENDENCY, CauseKind.CREDENTIALS)
 _HOST_IN_URL = re.compile(r"\b[a-z][a-z0-9+]{1,20}://(?:[^\s/@]{1,200}@)?([\w.-]*\w(?::\d+)?)(?![\w.{:-])")
 _DBT_NODE = re.compile(r"(?:Error|Failure) in ((?:model|test|seed|snapshot) [\w.]+)")
+_NOTHING_THERE = re.compile(
+    r"'NoneType'|UnboundLocalError|EmptyDataError|No objects to concatenate|list index out of range|empty sequence"
+)
+"""Code ends like this when an earlier step caught its own error and returned nothing."""
 _LAST_LOGS = 3
 
 
@@ -19,7 +27,42 @@ def error_raised(failed: FailedRun) -> RunCause | None:
     error = real_error(failed)
     if error and error.is_bare_exit:
         return _silent_exit(failed, error)
-    return error and explained(failed, error)
+    return error and (_caught_earlier(failed, error) or _with_clues(failed, explained(failed, error)))
+
+
+def _caught_earlier(failed: FailedRun, error: RealError) -> RunCause | None:
+    """Blames the last warning, if it names a well-known error and the run then failed for want of a value."""
+    warning = next((log for log in reversed(failed.logs) if log.level >= WARNING and is_output(log)), None)
+    if not (warning and _NOTHING_THERE.search(error.quote)):
+        return None
+    found = find_cause_line(warning.message.splitlines())
+    if not (found and (known := known_error(found.quote, failed.name)) and not known.is_vague):
+        return None
+    if _NOTHING_THERE.search(found.quote):
+        return None
+    cause = explained(failed, RealError(found.quote, found.context, found.where, error.traceback))
+    at = f" at {error.where}" if error.where else ""
+    return replace(
+        cause,
+        what=f"{cause.what}, and then {error.quote}",
+        next_step=f"{cause.next_step} If that error is harmless, fix the code{at}.",
+        detail=f"Its code caught and logged this error, went on, and most likely failed{at} for that reason.",
+    )
+
+
+def _with_clues(failed: FailedRun, cause: RunCause) -> RunCause:
+    """An error of the code or its data may make sense beside a parameter that it quotes, or the last log."""
+    if cause.kind not in (CauseKind.DATA, CauseKind.CODE, CauseKind.UNKNOWN) or not (quote := cause.quote):
+        return cause
+    step, detail = cause.next_step, cause.detail
+    for name, value in failed.run.parameters.items():
+        if isinstance(value, str) and value and repr(value) in quote:
+            step = f"Check the parameter {name}={shown(name, value)}, which the error quotes. If it is right: {step}"
+            break
+    own = (log for log in reversed(failed.logs) if is_output(log) and log.task_run_id == (cause.task and cause.task.id))
+    if (last := next(own, None)) and "\n" not in last.message.strip() and quote not in last.message:
+        detail = f'{detail} Its last log says "{one_line(last.message, 200)}".'.lstrip()
+    return replace(cause, next_step=step, detail=detail)
 
 
 def explained(failed: FailedRun, error: RealError, lead: str = "") -> RunCause:

@@ -7,7 +7,7 @@ from ....model.diagnosis import CauseKind, Retry
 from ....text.format import span
 from ..engine_words import task_name
 from ..failed_run import FailedRun, RunCause
-from ..real_error import real_error
+from ..real_error import last_traceback, real_error
 
 _EXCEEDED = re.compile(r"(Flow|Task) run exceeded timeout of ([\d.]+) second\(s\)")
 _SCOPE = "Scope timed out"
@@ -36,4 +36,6 @@ def time_limit_passed(failed: FailedRun) -> RunCause | None:
         )
         retry = Retry.NO
     detail = f"Its runs usually take {span(max(median(took), 1))}." if took else ""
-    return RunCause(CauseKind.TIMEOUT, what, step, retry, found[0], task=task, detail=detail)
+    stopped = last_traceback(log for log in failed.logs if log.task_run_id == (task and task.id))
+    where, traceback = (stopped.where, stopped.traceback) if stopped else (None, None)
+    return RunCause(CauseKind.TIMEOUT, what, step, retry, found[0], where, traceback, task, detail=detail)

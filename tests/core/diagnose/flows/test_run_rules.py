@@ -104,6 +104,31 @@ def test_a_summary_gives_way_to_the_first_task_that_failed(message, logs, has_ta
     assert (cause.quote, cause.where) == ("KeyError: 'id'", "pipes.py:7 in a")
 
 
+NO_VALUE = "TypeError: 'NoneType' object is not subscriptable"
+REFUSED = "Could not load the rates: ConnectionRefusedError: [Errno 111] Connection refused"
+
+
+@pytest.mark.parametrize(
+    ("logged", "error", "blamed"),
+    [
+        (log(REFUSED, 30), NO_VALUE, REFUSED),
+        (log(REFUSED, 20), NO_VALUE, NO_VALUE),
+        (log("Using the default rates", 30), NO_VALUE, NO_VALUE),
+        (log(REFUSED, 30), "ZeroDivisionError: division by zero", "ZeroDivisionError: division by zero"),
+    ],
+)
+def test_a_caught_error_is_blamed_only_when_it_left_the_run_without_a_value(logged, error, blamed):
+    cause = cause_of(failed_run(RAISED + error, logs=[logged, uncaught(error)]))
+    assert cause.quote == blamed and error in cause.what
+    assert (cause.retry == "yes") == (blamed == REFUSED)
+
+
+def test_a_parameter_that_the_error_quotes_and_the_last_log_are_named():
+    logs = [log("Read 3 zones", 20), uncaught("KeyError: 'North'")]
+    cause = cause_of(failed_run(RAISED + "KeyError: 'North'", logs=logs, parameters={"day": 1, "zone": "North"}))
+    assert "zone='North'" in cause.next_step and "Read 3 zones" in cause.detail
+
+
 def test_a_hook_that_breaks_is_not_the_cause():
     hook = uncaught("ValueError: no channel").message.partition("\n")[2]
     logs = [uncaught("KeyError: 'id'"), log(f"An error was encountered while running hook 'tell'\n{hook}")]
