@@ -54,7 +54,13 @@ def read_traceback(text: str, *, holding: str = "") -> Traceback | None:
     chain = [raised for raised in stack.chain if not _CONTROL_FLOW.match(_quote(raised))] or stack.chain[-1:]
     real = next((raised for raised in chain if any(raised.message) and "ExceptionGroup" not in raised.type), chain[0])
     around = [raised for raised in chain if raised is not real]
-    own = [frame for raised in (*reversed(around), real) for frame in raised.frames if frame.owner is Owner.TEAM]
+    # A time-out ends the team's code with a cancellation, so only that exception may have its frames.
+    own = [
+        frame
+        for raised in (*stack.chain, *reversed(around), real)
+        for frame in raised.frames
+        if frame.owner is Owner.TEAM
+    ]
     return Traceback(
         type=real.type,
         message="\n".join(real.message).strip(),

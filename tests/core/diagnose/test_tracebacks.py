@@ -216,3 +216,16 @@ def test_scraps_of_tracebacks_in_any_order_are_read_or_refused():
     for _ in range(300):
         found = read_traceback("\n".join(rng.choices(lines, k=rng.randrange(40))))
         assert found is None or (0 < len(found.quote) <= 300 and "\n" not in found.quote)
+
+
+def test_a_time_out_is_placed_where_the_teams_code_was_cancelled():
+    found = read_traceback(
+        "Traceback (most recent call last):\n"
+        '  File "/opt/flows/pipes.py", line 9, in export\n    fetch()\n'
+        "asyncio.exceptions.CancelledError\n\n"
+        "During handling of the above exception, another exception occurred:\n\n"
+        "Traceback (most recent call last):\n"
+        '  File "/venv/lib/site-packages/prefect/utilities/timeout.py", line 4, in timeout\n    raise error\n'
+        "TimeoutError: Scope timed out"
+    )
+    assert (found.quote, found.where) == ("TimeoutError: Scope timed out", "pipes.py:9 in export")

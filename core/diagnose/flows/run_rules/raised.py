@@ -44,6 +44,7 @@ def _caught_earlier(failed: FailedRun, error: RealError) -> RunCause | None:
     at = f" at {error.where}" if error.where else ""
     return replace(
         cause,
+        task=error.task,
         what=f"{cause.what}, and then {error.quote}",
         next_step=f"{cause.next_step} If that error is harmless, fix the code{at}.",
         detail=f"Its code caught and logged this error, went on, and most likely failed{at} for that reason.",
@@ -60,7 +61,8 @@ def _with_clues(failed: FailedRun, cause: RunCause) -> RunCause:
             step = f"Check the parameter {name}={shown(name, value)}, which the error quotes. If it is right: {step}"
             break
     own = (log for log in reversed(failed.logs) if is_output(log) and log.task_run_id == (cause.task and cause.task.id))
-    if (last := next(own, None)) and "\n" not in last.message.strip() and quote not in last.message:
+    is_logged = any(quote in log.message for log in failed.logs if is_output(log))
+    if (last := next(own, None)) and "\n" not in last.message.strip() and not is_logged:
         detail = f'{detail} Its last log says "{one_line(last.message, 200)}".'.lstrip()
     return replace(cause, next_step=step, detail=detail)
 
