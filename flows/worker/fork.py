@@ -6,6 +6,7 @@ executor is not a public interface, so tests/e2e/flows/test_worker_guards.py che
 
 import multiprocessing
 import multiprocessing.forkserver
+import multiprocessing.util
 import os
 import signal
 import tempfile
@@ -28,10 +29,16 @@ from .child import run_flow_run
 
 SERVER_LOST = 255
 """The exit code that multiprocessing gives each running fork when the fork server dies."""
+_LONGEST_SOCKET_FOLDER = 70
+"""A socket's path may have about 104 bytes, of which multiprocessing adds 32."""
 
 
 async def start_fork_server() -> None:
     """Starts the process that runs are forked from. It does its imports while the worker connects to Prefect."""
+    if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER:
+        usual, tempfile.tempdir = tempfile.tempdir, "/tmp"
+        multiprocessing.util.get_temp_dir()  # It makes a private folder for its sockets once, and keeps to it.
+        tempfile.tempdir = usual
     multiprocessing.set_forkserver_preload([f"{__package__}.preload"])
     await anyio.to_thread.run_sync(multiprocessing.forkserver.ensure_running)
 

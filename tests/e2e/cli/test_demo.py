@@ -14,7 +14,7 @@ FLOW_FAULTS = {"invoices/prod": "12,50 EUR", "revenue-report/prod": "no such col
 
 
 def test_the_demo_reaches_each_root_cause_and_leaves_the_user_alone(tmp_path):
-    scratch, theirs = tmp_path / "tmp", tmp_path / "theirs"
+    scratch, theirs = tmp_path / ("too-long-for-a-socket" * 4), tmp_path / "theirs"
     scratch.mkdir()
     theirs.mkdir()
     with socket.create_server(("127.0.0.1", 0)) as their_server:
