@@ -69,7 +69,7 @@ def test_a_worker_opens_the_published_catalog_on_the_database_in_a_block(name, d
 
     project = open_published(name)
     project.db.close()
-    assert project.catalog == catalog and project.db.id == find_published(name).store_id
+    assert dict(project.catalog) == dict(catalog) and project.db.id == find_published(name).store_id
     assert "hunter2" not in find_published(name).content and database_url not in str(find_published(name))
 
 
@@ -89,7 +89,7 @@ def test_publishing_loses_nothing(path):
     from prefect_triage.blocks.publish import published_text
 
     catalog = load_catalog(path, CONFIGS)
-    assert parse_catalog(published_text(catalog), path, CONFIGS) == catalog
+    assert dict(parse_catalog(published_text(catalog), path, CONFIGS)) == dict(catalog)
 
 
 def test_odd_text_and_numbers_survive_publishing():
