@@ -14,13 +14,13 @@ from ...core.report.health import (
     stored_problems,
     trigger_health,
     trigger_problems,
-    unreviewed,
     why_waiting,
 )
 from ...core.report.incident_view import count_incidents
 from ...core.report.rows import Row
 from ...core.rules.incidents import IS_OPEN
 from ...core.rules.project import Project
+from ...core.rules.signal_queue import unreviewed
 from ...core.rules.silences import in_force
 from ...core.store.tables.runs import read_session
 from ...core.text.escaping import one_line

@@ -13,7 +13,7 @@ from ...catalog.triggers import Trigger
 from ..model.reasons import BROKEN, Reason, ReasonCode, RunStatus
 from ..rules.admission import daily_cap, runs_today, spend_in_period, spent_limit
 from ..rules.project import Project
-from ..rules.signal_state import QUEUED, worst_first
+from ..rules.signal_queue import worst_first
 from ..sources.pull import is_pulled
 from ..store.events.states import SourceState
 from ..store.tables.runs import Presence, Run, SignalState, TrackedSignal, Watermark, is_watched
@@ -209,12 +209,6 @@ def delivery_problems(session: Session, project: Project, now: float) -> Iterato
     for destination, outbox, lacking in undelivered(session, project.catalog):
         text = f"{counted(len(lacking), 'message')} not sent to {destination.name}: {outbox.error}"
         yield Problem("notification", text, f"correct it; the first run after {clock(outbox.held_until)} tries again")
-
-
-def unreviewed(session: Session, project: Project) -> list[TrackedSignal]:
-    """The signals that wait for an agent, worst first. Those that a run has now are not waiting."""
-    waiting = select(TrackedSignal).where(col(TrackedSignal.state).in_(QUEUED), is_watched(project.catalog))
-    return worst_first(session.exec(waiting))
 
 
 def dismissed(session: Session, project: Project, now: float) -> list[TrackedSignal]:

@@ -7,7 +7,7 @@ proof of recovery. Without that proof it is unconfirmed, which keeps its inciden
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from .incidents import mark_changed, note_proof
 from .messages import tell_unconcluded
 from .project import Project
 from .records import dump_signal, load_signal
+from .signal_queue import QUEUED
 from .silences import record_hidden
 
 CLEARLY_WORSE = 2
@@ -51,8 +52,6 @@ REMEMBERED_FOR = 6 * HOUR
 REACH_BACK = HOUR
 """Late events may show that a known signal began up to this much earlier."""
 
-QUEUED = (SignalState.WAITING, SignalState.RETRYING, SignalState.COOLING_DOWN, SignalState.SILENCED)
-"""The states of an unreviewed signal that no run has."""
 ALLOWED_MOVES = {
     SignalState.WAITING: {SignalState.WITH_RUN, SignalState.SILENCED, SignalState.RETRYING, SignalState.REVIEWED},
     SignalState.WITH_RUN: {SignalState.WAITING, SignalState.COOLING_DOWN, SignalState.RETRYING, SignalState.REVIEWED},
@@ -100,11 +99,6 @@ def tracked_for(session: Session, trigger: Trigger, agent: Agent, oldest_end: fl
 
 def tracked_by_id(session: Session, ids: Collection[int]) -> list[TrackedSignal]:
     return list(session.exec(select(TrackedSignal).where(col(TrackedSignal.id).in_(ids)))) if ids else []
-
-
-def worst_first(rows: Iterable[TrackedSignal]) -> list[TrackedSignal]:
-    """Signals that no run has failed on come first, so that one that keeps failing cannot crowd out the rest."""
-    return sorted(rows, key=lambda row: (not row.signal["alarming"], row.failures > 0, -row.signal["severity"], row.id))
 
 
 def as_shown(row: TrackedSignal) -> Signal:

@@ -17,7 +17,8 @@ from .admission import admit, new_run, spent_limit
 from .project import Project
 from .records import dump_signal
 from .runs.lineage import inherit_from_findings
-from .signal_state import QUEUED, apply_silence, as_shown, give_to_run, leave_unreviewed, worst_first
+from .signal_queue import QUEUED, worst_first
+from .signal_state import apply_silence, as_shown, give_to_run, leave_unreviewed
 from .silences import in_force
 from .watermarks import window_length
 
