@@ -34,6 +34,8 @@ def hourly(lab, last_run):
     deployed = lab.deploy(FLOW, pool=lab.pool(), schedules=[every(HOUR, last_run)])
     for at in (last_run - HOUR, last_run):
         ran_at(lab, deployed, at)
+    # A scheduler that is still at work would add its runs after a pause or a deploy has deleted them.
+    coming(lab, deployed, 3)
     return deployed
 
 
@@ -73,7 +75,6 @@ def case_22_a_deploy_deleted_the_late_run(lab):
 def case_22_the_scheduler_has_stopped(lab):
     """The scheduler keeps a few runs ahead. Seen from a time beyond those, it has made none."""
     deployed = hourly(lab, int(time.time()) - HOUR // 2)
-    coming(lab, deployed)
     (found,) = [each for each in lab.why(deployed, later=DAY) if each.diagnosis.cause.kind == "schedule"]
     assert "scheduler makes no runs" in found.headline and "--no-services" in found.next_step
 
